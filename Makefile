@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test calibrate bench
+
+demo: .venv/core
+	$(BIN)/ranklens estimate sample_logs/clicks.csv --score new --eta 1
+
+test: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/pytest -q -n auto
+
+calibrate: .venv/core
+	$(BIN)/python -m studies.calibrate
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks.run $(ARGS)
+
+.venv/core: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/dev .venv/bench: .venv/core
+	$(BIN)/pip install -q -e ".[$(@F)]"
+	touch $@

@@ -1,0 +1,3 @@
+from ranklens.cli.main import main
+
+main()

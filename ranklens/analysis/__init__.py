@@ -1,0 +1,1 @@
+"""From a summary to result rows: estimates, verdicts, diagnostics and warnings."""

@@ -1,0 +1,151 @@
+"""How far the estimates can be trusted, in words that say what to do."""
+
+from ranklens.analysis.evidence import Evidence
+from ranklens.analysis.notices import Notices
+from ranklens.analysis.rows import View, placebo_lift
+from ranklens.analysis.wording import counted, share
+from ranklens.errors import listing
+from ranklens.estimators.segments import OWN_UNIT
+from ranklens.options import LOGGED
+from ranklens.results import Estimate, Sensitivity
+
+_MEASURE = "Measure the propensities with `ranklens propensity`."
+
+
+def report_method(notices: Notices, view: View) -> None:
+    settings = view.summary.settings
+    if settings.eta_assumed:
+        notices.add(
+            "eta_assumed",
+            "Position bias is assumed, not given: η = 1, so users look at position r with chance 1/r. "
+            "The answer depends on it. Set --eta or --propensities, or measure it with `ranklens propensity`.",
+        )
+    if view.clipped:
+        notices.add(
+            "clipped",
+            f"Weights are clipped at {settings.clip:g}. That biases ips down and snips either way, and the "
+            "intervals surround the biased values.",
+        )
+    elif settings.clip:
+        notices.add(
+            "clip_ignored",
+            "These figures are unclipped, since the bias of --clip would tilt the verdict.",
+        )
+    if "ips/gradient" in view.summary.tallies.tables:
+        notices.add(
+            "fitted_propensities",
+            "The intervals include the uncertainty of the fitted propensities.",
+        )
+    for metric in view.metrics:
+        if (lift := placebo_lift(view.summary, metric)) is not None:
+            notices.add(
+                "placebo",
+                f"A placebo ranker, with all documents tied, beats logged by {share(lift)} in {metric}. Unless "
+                "production is worse than chance, the propensities over-correct, which flatters every "
+                f"candidate. {_MEASURE} Or try a lower --eta.",
+            )
+            break
+
+
+def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> None:
+    total = view.evidence[0]
+    rewarded = total.traffic.total("rewarded_rows")
+    if not rewarded:
+        return
+    ess = min(e.ess for e in estimates if e.segment is None)
+    if ess < 0.1 * rewarded:
+        notices.add(
+            "low_ess",
+            f"A few heavy weights carry the estimate: {counted(rewarded, 'rewarded row')} count for only "
+            f"{ess:,.0f} (ESS). Get more data, or trade noise for bias with --clip or --depth; "
+            "`ranklens diagnose` shows what each clip does.",
+        )
+    thin = [e for e in view.evidence if e.estimator == total.estimator and _is_thin(e, view)]
+    if thin:
+        where = "" if thin[0].segment is None else f" in {counted(len(thin), 'segment')}"
+        notices.add(
+            "thin_evidence",
+            f"So few rewards carry the values{where} that their intervals may be too narrow. The "
+            "differences' intervals allow for that. More data helps.",
+        )
+    units = view.summary.table("units")
+    sizes = units["impressions"][units.own_keys != OWN_UNIT]
+    effective = total.impressions**2 / (sizes @ sizes + total.impressions - sizes.sum())
+    if len(sizes) and effective < 30:
+        unit = view.summary.settings.cluster
+        notices.add(
+            "few_units",
+            f"Each {unit} is one unit of evidence, and this log is worth only about {effective:.0f} of equal size. "
+            f"If one id stands for many people, such as all who are logged out, empty it, or turn the role off with -c {unit}=.",
+        )
+
+
+def _is_thin(evidence: Evidence, view: View) -> bool:
+    """Few rewards, or one more could move a value by half its standard error."""
+    if min(map(evidence.ess, view.rankers)) < 30:
+        return True
+    sample, metric = evidence.sample, view.metrics[0]
+    for ranker in view.candidates:
+        size = evidence.denominator(sample, ranker).value * sample.count
+        error = sample.std_error(evidence.value(sample, ranker, metric))
+        if (
+            evidence.imagined(ranker, LOGGED, metric).best
+            > (1.0 if evidence.estimator == "snips" else 0.5) * error * size
+        ):
+            return True
+    return False
+
+
+def report_coverage(notices: Notices, view: View) -> None:
+    settings, total = view.summary.settings, view.evidence[0]
+    if settings.randomised_candidates:
+        return
+    if rerankers := [name for name in view.candidates if total.rerank_only(name)]:
+        notices.add(
+            "rerank_only",
+            f"{listing(rerankers)}: judged as a re-ranker of the shown list, which can flatter it. To judge "
+            "more, log the retrieved documents that were not shown too, or give a --run.",
+        )
+    coverage = view.summary.table("coverage")
+    for name in view.candidates:
+        if unshown := max(total.unshown_share(name, metric) or 0 for metric in view.metrics):
+            advice = (
+                " Check that the run and the log spell document ids alike."
+                if unshown > 0.99
+                else ""
+            )
+            notices.add(
+                "unshown" if unshown >= 0.05 else "unshown_little",
+                f"{name} puts {share(unshown)} of its discount on documents that were not shown. The log "
+                f"cannot see their worth, so its value is too low.{advice}",
+            )
+        if lacking := coverage.total("lacking", name):
+            everywhere = lacking == coverage.total("impressions")
+            what = {"logged": "it keeps the logged order", "zero": "it scores 0"}.get(
+                settings.missing or "",
+                "the logged order is assumed. Choose with --missing logged or --missing zero",
+            )
+            notices.add(
+                "missing_stated" if settings.missing and not everywhere else "missing",
+                f"{name} ranks nothing in {counted(lacking, 'impression')} ({share(lacking / total.impressions)}); "
+                f"there {what}." + " Check its ids or its column." * everywhere,
+            )
+        if unranked := coverage.total("unranked_rows", name):
+            is_run = settings.rankers[name] == "run"
+            cause = (
+                "does not list" if is_run else f"has an empty or NaN {settings.rankers[name]} for"
+            )
+            notices.add(
+                "unlisted" if is_run else "unranked",
+                f"{name} {cause} {counted(unranked, 'shown row')}, which earn it nothing.",
+            )
+
+
+def report_sensitivity(notices: Notices, sensitivities: list[Sensitivity]) -> None:
+    for found in sensitivities:
+        if near := [power for power in found.sign_flips if 0.8 <= power <= 1.2]:
+            notices.add(
+                "sensitive",
+                f"The difference of {found.ranker} changes sign if the propensities are raised to the power "
+                f"{near[0]:.2f}, so a small error in them would reverse it. {_MEASURE}",
+            )

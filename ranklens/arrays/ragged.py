@@ -1,0 +1,77 @@
+"""Rows in consecutive groups, described by `starts`: each group's first row, then the total."""
+
+import numpy as np
+
+from ranklens.arrays import Array
+
+
+def starts_of(counts: Array) -> Array:
+    starts = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=starts[1:])
+    return starts
+
+
+def starts_at(changes: Array) -> Array:
+    """The groups of rows, given whether each row after the first differs from the one before."""
+    edges = np.ones(len(changes) + 2, bool)
+    edges[1:-1] = changes
+    return np.flatnonzero(edges)
+
+
+def runs_in(values: Array) -> Array:
+    """The starts of the runs of equal values."""
+    return starts_at(values[1:] != values[:-1]) if len(values) else np.zeros(1, np.int64)
+
+
+def owners(starts: Array) -> Array:
+    """Each row's group."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def offsets(starts: Array) -> Array:
+    """Each row's index inside its group."""
+    result: Array = np.arange(starts[-1]) - np.repeat(starts[:-1], np.diff(starts))
+    return result
+
+
+def spans(firsts: Array, counts: Array) -> Array:
+    """The rows of the given groups, one group after another."""
+    starts = starts_of(counts)
+    result: Array = np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)
+    return result
+
+
+def sums(values: Array, starts: Array) -> Array:
+    """The sum of each group, none of which is empty."""
+    return np.add.reduceat(values, starts[:-1], dtype=np.int64 if values.dtype == bool else None)
+
+
+def sort_order(*keys: Array) -> Array:
+    """The stable order by several small whole numbers, the first key leading."""
+    count = len(keys[0])
+    row_bits = count.bit_length()
+    widths = [int(key.max(initial=0)).bit_length() for key in keys]
+    bits = row_bits + sum(widths)
+    if bits > 63:
+        return np.lexsort(keys[::-1])
+    # Sorting packed values is several times faster than argsort.
+    packed: Array = keys[0].astype(np.int32 if bits < 32 else np.int64)
+    for key, width in zip(keys[1:], widths[1:], strict=True):
+        packed <<= width
+        packed |= key
+    packed <<= row_bits
+    packed |= np.arange(count, dtype=packed.dtype)
+    packed.sort()
+    packed &= (1 << row_bits) - 1
+    return packed.astype(np.int64, copy=False)
+
+
+def dense_ranks(values: Array) -> Array:
+    """Small whole numbers in the same order as `values`, equal where they are."""
+    return np.unique(values, return_inverse=True)[1]
+
+
+def group_by(keys: Array) -> tuple[Array, Array]:
+    """An order that brings equal keys together, and the starts of their groups."""
+    order = np.argsort(keys)
+    return order, runs_in(keys[order])

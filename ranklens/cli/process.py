@@ -1,0 +1,51 @@
+"""Settings of the whole process, which suit a command line and would be rude in a library."""
+
+import os
+import signal
+import sys
+from types import FrameType
+
+
+class Interrupted(BaseException):
+    """A signal asked the process to stop. Unwinding removes its temporary files."""
+
+
+class Finished(SystemExit):
+    """A command's own exit code, as opposed to one that typer chose."""
+
+
+def stop_on_signals() -> None:
+    stoppers = [
+        getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)
+    ]
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        for each in stoppers:  # a second signal must not cut the clean-up short
+            signal.signal(each, signal.SIG_IGN)
+        raise Interrupted(number)
+
+    for number in stoppers:
+        if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+
+
+def load_array_libraries() -> None:
+    """Import numpy and pyarrow without the parts that only slow ranklens down."""
+    if "pyarrow" in sys.modules:
+        return
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the shards already use every core
+    # pyarrow imports pandas at its first conversion, in 0.2 s, unless it once found none.
+    finder = _NoPandas()
+    sys.meta_path.insert(0, finder)
+    try:
+        import pyarrow
+
+        pyarrow.array([0])
+    finally:
+        sys.meta_path.remove(finder)
+
+
+class _NoPandas:
+    def find_spec(self, name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)

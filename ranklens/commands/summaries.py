@@ -1,0 +1,139 @@
+"""Saved summaries as inputs: find them, check them against the options, and count each once."""
+
+import hashlib
+from dataclasses import asdict, replace
+
+from pyarrow import fs
+
+from ranklens.commands.planning import Intent
+from ranklens.errors import RanklensError
+from ranklens.logs.formats.opening import decoding
+from ranklens.logs.log import Log
+from ranklens.logs.receipt import ALL_FILES, Receipt
+from ranklens.logs.sources import Source
+from ranklens.stats import saved
+from ranklens.stats.summary import Fingerprint, Summary, brief
+from ranklens.storage.locations import Location
+
+_LOG_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".gz", ".zst", ".bz2")
+_SPELLED = {
+    "rankers": "ranker names",
+    "where": "--where filters",
+    "window_seconds": "--window",
+    "pooled": "--estimator pooled",
+    "metrics": "metrics",
+    "propensities": "propensities",
+    "cluster": "units (--cluster, or the user column)",
+}
+
+
+def _is_summary(location: Location) -> bool:
+    with location.open() as file:
+        return saved.is_summary(file.read(1 << 16 if location.path.endswith(".json") else 256))
+
+
+def split_inputs(sources: list[Source]) -> tuple[list[Source], list[tuple[str, Summary]]]:
+    """The logs, and the summaries with their names."""
+    logs, summaries = [], []
+    for source in sources:
+        location = source.data
+        with decoding(source):
+            if (
+                isinstance(location, Location)
+                and not location.path.endswith(_LOG_SUFFIXES)
+                and _is_summary(location)
+            ):
+                with location.open() as file:
+                    summaries.append((source.name, saved.from_json(file.read(), source.name)))
+            else:
+                logs.append(source)
+    return logs, summaries
+
+
+def check_replaceable(location: Location) -> None:
+    info = location.info()
+    if location.path.endswith(_LOG_SUFFIXES):
+        raise RanklensError(
+            f"--save {location.name}: a summary is JSON, so give it a name such as day.json."
+        )
+    if (
+        info.type == fs.FileType.File
+        and info.size
+        and not location.path.endswith(".json")
+        and not _is_summary(location)
+    ):
+        raise RanklensError(f"--save {location.name} would overwrite a file that is not a summary.")
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(str(value).encode()).hexdigest()[:16]
+
+
+def fingerprint_of(log: Log, receipt: Receipt) -> Fingerprint:
+    if not log.layout.impression:  # without ids, only the bytes can tell
+        files = sorted(_digest(source.digest().hex()) for source in log.sources)
+        return Fingerprint(_digest(",".join(files)), files, [])
+    digests = {number: _digest(total % 2**64) for number, total in receipt.sums.items()}
+    whole = digests.pop(ALL_FILES)
+    return Fingerprint(
+        whole,
+        sorted(set(digests.values())),
+        sorted(_digest(f"id {h}") for h in receipt.sample.tolist()),
+    )
+
+
+def _spelled(setting: str) -> str:
+    return _SPELLED.get(setting, "--" + setting.replace("_", "-"))
+
+
+def with_stated_missing(summary: Summary, missing: str | None) -> Summary:
+    """Unstated, `--missing` was computed as logged, so it can still be stated as that."""
+    if missing == "logged" and summary.settings.missing is None:
+        return replace(summary, settings=replace(summary.settings, missing=missing))
+    return summary
+
+
+def check_stated_options(intent: Intent, name: str, summary: Summary) -> None:
+    """An option that the summary was not made with cannot be applied now."""
+    options, had = intent.options, asdict(summary.settings)
+    asked = intent.settings(options.cluster or "")
+    unstated = {
+        "propensities": asked.eta_assumed,
+        "metrics": not options.metric,
+        "click_model": not options.click_model,
+    }
+    for setting, value in asdict(asked).items():
+        if not value or unstated.get(setting) or value == had[setting]:
+            continue
+        if setting in ("rankers", "metrics") and set(value) <= set(had[setting]):
+            continue
+        raise RanklensError(
+            f"{name} was saved with {_spelled(setting)} {brief(had[setting])}, not {brief(value)}. "
+            "Drop the option, or make the summary again from its log."
+        )
+
+
+def merge(named: list[tuple[str, Summary]]) -> Summary:
+    kept: list[tuple[str, Summary]] = []
+    for name, summary in named:
+        for setting, ours, theirs in named[0][1].settings.differences(summary.settings):
+            raise RanklensError(
+                f"{named[0][0]} and {name} differ in {_spelled(setting)}: {ours} and {theirs}. "
+                "Only summaries made with the same options add up."
+            )
+        twin = next((other for other in kept if _overlap(other[1], summary)), None)
+        if twin is None:
+            kept.append((name, summary))
+        elif not twin[1].agrees_with(summary):
+            raise RanklensError(
+                f"{twin[0]} and {name} hold some of the same impression ids, but other numbers, so adding "
+                "them would count traffic twice. If one redoes the other, keep only the newer. If ids "
+                "restart each day, add the day to them: -c impression=date,NAME."
+            )
+    merged = Summary.merged([summary for _, summary in kept])
+    repeats = merged.counts.get("duplicate_files", 0) + len(named) - len(kept)
+    return replace(merged, counts=merged.counts | ({"duplicate_files": repeats} if repeats else {}))
+
+
+def _overlap(first: Summary, second: Summary) -> bool:
+    return any(a.overlaps(b) for a in first.fingerprints for b in second.fingerprints)

@@ -1,0 +1,1 @@
+"""Runs a job over a log in parallel, so that it sees each impression whole and once."""

@@ -1,0 +1,115 @@
+"""The coordinator. It assumes the cheapest about a log, and starts over when the log objects."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from ranklens.arrays.index import KeyIndex
+from ranklens.engine import tasks
+from ranklens.engine.tasks import Job, Outcome, Scattered, Spilled
+from ranklens.engine.workers import Workers
+from ranklens.errors import RanklensError
+from ranklens.logs.events import check_one_kind
+from ranklens.logs.formats.base import SplitInsideQuotes
+from ranklens.logs.inputs import Input
+from ranklens.logs.log import Log
+from ranklens.logs.receipt import Receipt
+from ranklens.logs.repeats import NeedsIdentities
+from ranklens.logs.sources import Source
+from ranklens.stats.tallies import Harvest
+from ranklens.storage.locations import Location
+from ranklens.storage.spill import Spill, partitions
+
+MOST_RECURRING = 1_000_000
+"""Past this many ids in several pieces, regrouping the whole log is the smaller job."""
+
+
+def scan(log: Log, job: Job, workers: Workers, scratch: Location) -> tuple[Harvest, Receipt]:
+    work = tasks.Work(job, log.assembler, log.runs_by_query(), scratch)
+    attempt = _Attempt(log, work, workers, regroup=bool(log.events or log.by_impression))
+    while True:
+        try:
+            outcomes, counts = (
+                attempt.regrouped() if attempt.regroup else (attempt.in_place(), Counter[str]())
+            )
+            break
+        except NeedsIdentities:
+            attempt = replace(attempt, identities=True)
+        except Scattered:
+            attempt = replace(attempt, regroup=True)
+        except SplitInsideQuotes:
+            attempt = replace(attempt, split=False)
+    receipt = sum((outcome.receipt for outcome in outcomes), Receipt(log.counts + counts))
+    return Harvest.merged([outcome.harvest for outcome in outcomes]), receipt
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    log: Log
+    work: tasks.Work
+    workers: Workers
+    regroup: bool
+    identities: bool = False
+    split: bool = True
+
+    def in_place(self) -> list[Outcome]:
+        """Read the log as if grouped, prove that by its ids' hashes, and redo what is not."""
+        rows = replace(self.log.rows, identities=self.identities)
+        shards = rows.shards(self.log.sources, self.workers.jobs, self.split)
+        total = sum(shard.rows for shard in shards)
+        read = self.workers.map(tasks.ReadShard(self.work, rows), shards, "Reading", total)
+        joined = self._regroup(tasks.Regroup(self.work, _aside(read), note_ids=True))
+        recurring = self._recurring(sum((outcome.seen for outcome in read + joined), Spill()))
+        if recurring is None:
+            return read + joined
+        holds = self.workers.map(
+            partial(tasks.holds_any, recurring), [(o.seen, o.edges) for o in read]
+        )
+        touched = [shard for shard, held in zip(shards, holds, strict=True) if held]
+        again = tasks.ReadShard(self.work, replace(rows, identities=True), recurring)
+        read = [outcome for outcome, held in zip(read, holds, strict=True) if not held]
+        read += self.workers.map(
+            again, touched, "Joining repeated ids", sum(s.rows for s in touched)
+        )
+        return read + self._regroup(tasks.Regroup(self.work, _aside(read)))
+
+    def _recurring(self, seen: Spill) -> KeyIndex | None:
+        parts = partitions(seen.rows)
+        task = partial(tasks.recurring_hashes, seen, MOST_RECURRING // max(1, len(parts)))
+        found = self.workers.map(task, parts, "Checking ids", seen.rows)
+        return KeyIndex(np.concatenate(found)) if sum(map(len, found)) else None
+
+    def regrouped(self) -> tuple[list[Outcome], Counter[str]]:
+        """Partition the log on disk by impression, beside its events and runs."""
+        log, events = self.log, None
+        if log.events:
+            events = self._spill(*log.events, "Reading events")
+            check_one_kind(events.counts, log.events[1][0].name)
+            if not events.spill.rows:
+                raise RanklensError(f"{log.events[1][0].name} holds no events.")
+        runs = {
+            name: self._spill(*run, "Reading a run").spill
+            for name, run in log.by_impression.items()
+        }
+        rows = self._spill(replace(log.rows, identities=self.identities), log.sources, "Reading")
+        outcomes = self._regroup(tasks.Regroup(self.work, rows.spill, False, events, runs))
+        return outcomes, (rows + (events or Spilled())).counts
+
+    def _spill(self, rows: Input, sources: list[Source], doing: str) -> Spilled:
+        shards = rows.shards(sources, self.workers.jobs, self.split)
+        task = tasks.SpillShard(rows, self.work.scratch)
+        return sum(self.workers.map(task, shards, doing, sum(s.rows for s in shards)), Spilled())
+
+    def _regroup(self, task: tasks.Regroup) -> list[Outcome]:
+        beside = [*task.runs.values(), *([task.events.spill] if task.events else [])]
+        parts = partitions(max(spill.rows for spill in (task.rows, *beside)))
+        count = min(len(parts), 8 * self.workers.jobs)
+        return self.workers.map(
+            task, [parts[i::count] for i in range(count)], "Regrouping", task.rows.rows
+        )
+
+
+def _aside(outcomes: list[Outcome]) -> Spill:
+    return sum((outcome.aside for outcome in outcomes), Spill())

@@ -1,0 +1,209 @@
+"""The pure functions that workers run. Each returns small values, and leaves rows on disk."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from ranklens.arrays import Array
+from ranklens.arrays.index import KeyIndex
+from ranklens.arrays.keys import id_keys, mix
+from ranklens.arrays.rows import Rows
+from ranklens.engine.workers import pulse
+from ranklens.logs.assembly import Assembler, Joined
+from ranklens.logs.batch import Batch
+from ranklens.logs.impressions import Impressions
+from ranklens.logs.inputs import Input, Shard
+from ranklens.logs.log_rows import LogRows
+from ranklens.logs.receipt import Receipt
+from ranklens.logs.runs import RunLists, RunTable
+from ranklens.stats.tallies import Harvest
+from ranklens.storage.locations import Location
+from ranklens.storage.spill import Spill, SpillWriter
+
+_KEY_BUFFER_BYTES = 8 << 20
+
+
+class Collector(Protocol):
+    def add(self, batch: Batch) -> None: ...
+
+    def finish(self) -> Harvest: ...
+
+
+Job = Sequence[Callable[[Location], Collector]]
+"""What makes the collectors of one task, given the folder for temporary files."""
+
+
+class Scattered(Exception):
+    """So few of the impressions are in one piece that all should be regrouped."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    harvest: Harvest
+    receipt: Receipt
+    seen: Spill  # the hash of each impression that was taken for whole
+    aside: Spill = field(default_factory=Spill)  # the rows of the others
+    edges: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # hashes of those at edges
+
+
+@dataclass(frozen=True)
+class Work:
+    """What every task of one pass shares."""
+
+    job: Job
+    assembler: Assembler
+    runs: dict[str, RunTable]  # keyed by query
+    scratch: Location
+
+
+class _Pipeline:
+    """Takes whole impressions through a job."""
+
+    def __init__(self, work: Work, note_ids: bool) -> None:
+        self.receipt = Receipt()
+        self._assembler = work.assembler
+        self._collectors = [start(work.scratch) for start in work.job]
+        self._seen = SpillWriter(work.scratch, _KEY_BUFFER_BYTES)
+        self._note_ids = note_ids
+
+    def add(self, group: Impressions, joined: Joined) -> None:
+        if self._note_ids:
+            hashes = mix(group.keys)
+            self._seen.add(Rows(hash=hashes), hashes)
+        if (batch := self._assembler.batch(group, joined, self.receipt)) is not None:
+            for collector in self._collectors:
+                collector.add(batch)
+
+    def finish(self) -> tuple[Harvest, Receipt, Spill]:
+        harvests = [collector.finish() for collector in self._collectors]
+        return Harvest.merged(harvests), self.receipt, self._seen.finish()
+
+
+@dataclass(frozen=True)
+class ReadShard:
+    """Take each run of rows with one id for an impression, but set aside those that may not be."""
+
+    work: Work
+    rows: LogRows
+    recurring: KeyIndex | None = None  # hashes that an earlier pass met more than once
+
+    def __call__(self, shard: Shard) -> Outcome:
+        layout = self.rows.model
+        pipeline = _Pipeline(self.work, note_ids=bool(layout.impression) and not self.recurring)
+        aside, edges = SpillWriter(self.work.scratch), [np.zeros(0, np.uint64)]
+        for rows in self.rows.rows(shard, pipeline.receipt.counts):
+            pulse(rows.count)
+            group = Impressions.adjacent(rows)
+            self.work.assembler.check_size(group)
+            if layout.impression:
+                self._refuse_if_shuffled(group)
+                ends = np.unique([0, len(group) - 1])
+                edges.append(mix(group.keys[ends]))
+                _set_aside(aside, group, ends)
+                group = group.between(1, max(1, len(group) - 1))
+            if self.recurring:
+                again = self.recurring.find(mix(group.keys)) != self.recurring.absent
+                _set_aside(aside, group, np.flatnonzero(again))
+                group = group.keeping(~again)
+            pipeline.add(group, Joined(self.work.runs))
+        return Outcome(*pipeline.finish(), aside.finish(), np.concatenate(edges))
+
+    def _refuse_if_shuffled(self, group: Impressions) -> None:
+        """Only a shortcut: the check of the hashes would notice too, a pass later."""
+        single_rows = len(group) > max(1000, 0.9 * group.rows.count)
+        if (
+            single_rows
+            and not self.rows.finder.needs.single_rows
+            and np.median(group.rows["position"][:1000]) > 1
+        ):
+            raise Scattered
+
+
+def _set_aside(aside: SpillWriter, group: Impressions, chosen: Array) -> None:
+    lengths = group.starts[chosen + 1] - group.starts[chosen]
+    aside.add(group.rows_of(chosen), np.repeat(mix(group.keys[chosen]), lengths))
+
+
+@dataclass(frozen=True)
+class Spilled:
+    spill: Spill = field(default_factory=Spill)
+    counts: Counter[str] = field(default_factory=Counter)
+    latest: int = -(2**63)  # of the rows' times
+
+    def __add__(self, other: "Spilled") -> "Spilled":
+        return Spilled(
+            self.spill + other.spill, self.counts + other.counts, max(self.latest, other.latest)
+        )
+
+
+@dataclass(frozen=True)
+class SpillShard:
+    """Partition a log, its events or a run by impression."""
+
+    rows: Input
+    scratch: Location
+
+    def __call__(self, shard: Shard) -> Spilled:
+        writer, counts, latest = SpillWriter(self.scratch), Counter[str](), -(2**63)
+        for rows in self.rows.rows(shard, counts):
+            pulse(rows.count)
+            writer.add(rows, mix(rows["key"] if "key" in rows else id_keys(rows["impression"])))
+            if "time" in rows:
+                latest = max(latest, int(rows["time"].max()))
+        return Spilled(writer.finish(), counts, latest)
+
+
+@dataclass(frozen=True)
+class Regroup:
+    """Take the impressions in some partitions of the rows on disk through the job."""
+
+    work: Work
+    rows: Spill
+    note_ids: bool = False
+    events: Spilled | None = None
+    runs: dict[str, Spill] = field(default_factory=dict)  # keyed by impression
+
+    def __call__(self, partitions: Sequence[range]) -> Outcome:
+        pipeline = _Pipeline(self.work, self.note_ids)
+        for partition in partitions:
+            if group := self._impressions(partition):
+                pipeline.add(group, self._joined(partition))
+        return Outcome(*pipeline.finish())
+
+    def _impressions(self, partition: range) -> Impressions | None:
+        parts = []
+        for rows in self.rows.stream(partition):
+            pulse(rows.count)
+            parts.append(rows)
+            if len(parts) > 1:  # an overfull partition may be one endless id: refuse it early
+                self.work.assembler.check_size(Impressions.regrouped(parts[-2]))
+        return Impressions.regrouped(Rows.concat(parts)) if parts else None
+
+    def _joined(self, partition: range) -> Joined:
+        runs = dict(self.work.runs)
+        if self.runs:
+            runs["impression"] = RunTable(
+                {n: RunLists.of(s.read(partition)) for n, s in self.runs.items()}
+            )
+        if self.events is None:
+            return Joined(runs)
+        return Joined(runs, self.events.spill.read(partition), self.events.latest)
+
+
+def recurring_hashes(seen: Spill, most: int, partition: range) -> Array:
+    hashes = np.sort(seen.read(partition).get("hash", np.zeros(0, np.uint64)))
+    pulse(len(hashes))
+    recurring = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
+    if len(recurring) > most:
+        raise Scattered
+    return recurring
+
+
+def holds_any(recurring: KeyIndex, shard: tuple[Spill, Array]) -> bool:
+    seen, edges = shard
+    if (recurring.find(edges) != recurring.absent).any():
+        return True
+    return any((recurring.find(rows["hash"]) != recurring.absent).any() for rows in seen.stream())

@@ -1,0 +1,155 @@
+"""Click models: the chance that each shown row was looked at."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranklens.arrays import Array, ragged
+from ranklens.errors import RanklensError, quote
+from ranklens.estimators.segments import segments_in
+from ranklens.logs.batch import Batch
+from ranklens.logs.curves import Curve
+from ranklens.rankers.selection import Selection
+
+BINS_PER_DOUBLING = 128
+
+
+class Looks(ABC):
+    """The propensities of one batch."""
+
+    curves: Array | None = None  # each impression's curve, where there are several
+    table: Array | None = None  # the model's chances, by curve and position from 1
+
+    @abstractmethod
+    def weights(self, rows: Selection) -> Array:
+        """One over the propensity of shown rows."""
+
+    @abstractmethod
+    def ceiling(self) -> Array:
+        """The largest weight at each position from 0."""
+
+    def cells(self, rows: Selection, weights: Array) -> Array:
+        """A number that rows share only if their weights are equal, or very nearly."""
+        return np.rint(np.log2(weights) * BINS_PER_DOUBLING).astype(np.int64)
+
+    def parameters(self, rows: Selection, places: Array) -> Array:
+        """Which of the model's chances stands at these places: place · curves + curve."""
+        assert self.table is not None
+        return (
+            places if self.curves is None else places * len(self.table) + rows.spread(self.curves)
+        )
+
+    def exposed(self, rows: Selection, terms: Array) -> Array:
+        """For each rewarded row, the terms that are divided by the chance at its position."""
+        return terms
+
+
+class CurveLooks(Looks):
+    table: Array
+
+    def __init__(self, table: Array, curves: Array | None) -> None:
+        self.table, self.curves = table, curves
+        self._weights = np.zeros((table.shape[1] + 1, len(table)))
+        np.divide(1, table.T, out=self._weights[1:], where=table.T > 0)
+
+    def weights(self, rows: Selection) -> Array:
+        return self._weights.take(self.cells(rows, self._weights))
+
+    def ceiling(self) -> Array:
+        ceiling: Array = self._weights.max(axis=1)
+        return ceiling
+
+    def cells(self, rows: Selection, weights: Array) -> Array:
+        return self.parameters(rows, rows.position)
+
+
+class RowLooks(Looks):
+    def __init__(self, batch: Batch, propensities: Array) -> None:
+        self._batch, self._propensities = batch, propensities
+
+    def weights(self, rows: Selection) -> Array:
+        return 1 / rows.pick(self._propensities)
+
+    def ceiling(self) -> Array:
+        deepest = self._batch.deepest
+        lowest = np.ones(deepest + 2)
+        np.minimum.at(lowest, np.minimum(self._batch.position, deepest + 1), self._propensities)
+        return 1 / lowest[:-1]
+
+
+class CascadeLooks(RowLooks):
+    """A row is looked at if the user went on after every reward above it."""
+
+    def __init__(self, batch: Batch, table: Array, curves: Array | None) -> None:
+        self.table, self.curves = table, curves
+        rewarded = Selection(batch, batch.rewarded)
+        onward = table[0 if curves is None else rewarded.spread(curves), rewarded.position - 1]
+        earlier = ragged.offsets(ragged.runs_in(rewarded.owners))
+        distance = 1
+        while distance <= earlier.max(initial=0):  # a running product in each impression
+            onward[distance:] *= np.where(earlier[distance:] >= distance, onward[:-distance], 1)
+            distance *= 2
+        above, latest = rewards_above(batch)
+        chances = np.append(np.maximum(onward, 1e-100), 1.0)
+        super().__init__(batch, chances.take(np.where(above > 0, latest, -1)))
+
+    def exposed(self, rows: Selection, terms: Array) -> Array:
+        starts = ragged.runs_in(rows.owners)
+        running = terms.cumsum(axis=1)
+        below: Array = running[:, np.repeat(starts[1:] - 1, np.diff(starts))] - running
+        return below
+
+
+def rewards_above(batch: Batch) -> tuple[Array, Array]:
+    """Per row: the rewarded rows above it, and the nearest one's index in `batch.rewarded`."""
+    before = ragged.starts_of(batch.reward != 0)
+    return before[:-1] - batch.per_row(before.take(batch.starts[:-1])), before[:-1] - 1
+
+
+@dataclass(frozen=True)
+class ClickModel:
+    name: str  # pbm or cascade
+    curves: list[Curve]  # none if the log gives each row's propensity
+
+    @property
+    def key_columns(self) -> list[str]:
+        return list(self.curves[0].segment) if self.curves else []
+
+    @property
+    def fitted(self) -> bool:
+        return any(curve.loadings for curve in self.curves)
+
+    def looks(self, batch: Batch) -> Looks:
+        if not self.curves:
+            return RowLooks(batch, batch.values["propensity"])
+        chosen = self._curve_numbers(batch) if self.key_columns else None
+        ends = np.array([len(c.values) if c.tail_eta is None else np.inf for c in self.curves])
+        if (
+            batch.deepest > ends.min()
+            and (past := batch.last > ends[0 if chosen is None else chosen]).any()
+        ):
+            end = int(ends[0 if chosen is None else chosen[past.argmax()]])
+            raise RanklensError(
+                f"The log has position {batch.last[past].max()}, but --propensities ends at {end}. "
+                f"Extend it, or add --depth {end} to treat deeper rows as not shown."
+            )
+        table = np.array([curve.to(max(1, batch.deepest)) for curve in self.curves])
+        return (
+            CascadeLooks(batch, table, chosen)
+            if self.name == "cascade"
+            else CurveLooks(table, chosen)
+        )
+
+    def _curve_numbers(self, batch: Batch) -> Array:
+        numbers = {tuple(curve.segment.values()): n for n, curve in enumerate(self.curves)}
+        segments, codes = segments_in(batch, self.key_columns)
+        for segment in segments:
+            if segment not in numbers:
+                which = ", ".join(
+                    f"{c} {quote(v or '')}" for c, v in zip(self.key_columns, segment, strict=True)
+                )
+                raise RanklensError(
+                    f"--propensities has no curve for {which}. Add one, or leave that traffic out with --where."
+                )
+        return np.array([numbers[segment] for segment in segments]).take(codes)

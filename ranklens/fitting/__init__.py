@@ -1,0 +1,1 @@
+"""Measure propensities from the same query and document seen at several positions."""

@@ -1,0 +1,111 @@
+"""`--where`: conditions that keep or drop whole impressions."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ranklens.arrays import Array
+from ranklens.arrays.rows import as_text
+from ranklens.errors import RanklensError, quote
+from ranklens.logs import values
+from ranklens.logs.cells import Cells
+
+BELOW, EQUAL, ABOVE, EMPTY = range(4)
+_PASSING = {
+    "=": (EQUAL,),
+    "!=": (BELOW, ABOVE, EMPTY),
+    "<": (BELOW,),
+    "<=": (BELOW, EQUAL),
+    ">": (ABOVE,),
+    ">=": (EQUAL, ABOVE),
+}
+_CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)(?![<>=])\s*(.*?)\s*", re.DOTALL)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_NUMBER = re.compile(r"(?i)[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?|true|false")
+
+
+@dataclass(frozen=True)
+class Condition:
+    column: str
+    operator: str
+    value: str
+
+    @staticmethod
+    def parse(text: str) -> "Condition":
+        match = _CONDITION.fullmatch(text)
+        if not match:
+            raise RanklensError(
+                f"--where {quote(text)} is not 'COLUMN OP VALUE' with one of =, !=, <, <=, >, >=. "
+                "Put it in quotes, so that the shell leaves < and > alone."
+            )
+        column, operator, value = match.groups()
+        if len(value) > 1 and value[0] == value[-1] and value[0] in "'\"":
+            value = value[1:-1]
+        elif re.search(r"(?i)\s(and|or)\s.*[<>=]", value):
+            raise RanklensError(f"--where {quote(text)}: give one condition to each --where.")
+        return Condition(column, "=" if operator == "==" else operator, value)
+
+    def __str__(self) -> str:
+        return f"{self.column}{self.operator}{self.value}"
+
+    @property
+    def moment(self) -> int | None:
+        return values.parse_time(self.value) if _DAY.match(self.value) else None
+
+    @property
+    def _orders(self) -> bool:
+        return self.operator not in ("=", "!=")
+
+    def passes(self, sides: Array) -> Array:
+        passing = np.zeros(4, bool)
+        passing[[EMPTY] if (self.operator, self.value) == ("=", "") else []] = True
+        passing[list(_PASSING[self.operator])] = True
+        passing[EMPTY] &= (self.operator, self.value) != ("!=", "")
+        return passing.take(sides)
+
+    def sides(self, cells: Cells, column: str, is_id: bool) -> Array:
+        """On which side of the value each row lies."""
+        if (moment := self.moment) is not None and not is_id:
+            times = cells.times(column, needed=False)
+            whole_day = _DAY.fullmatch(self.value) and not self._orders
+            last = moment + (values.MICROS_PER_DAY - 1 if whole_day else 0)
+            return _sides(times.values < moment, times.values > last, times.empty)
+        numeric = _NUMBER.fullmatch(self.value) or (self._orders and self.value.isdecimal())
+        long_id = self.value.lstrip("-").isdecimal() and len(self.value) > 15
+        if numeric and (self._orders or not (is_id or long_id)):
+            return self._number_sides(cells, column)
+        kind = cells.columns[column].type
+        if self._orders and not values.is_text(getattr(kind, "value_type", kind)):
+            problem = (
+                f"cannot be compared with {quote(self.value)}, which is no number or ISO time."
+            )
+            cells.reject("filter", column, np.ones(cells.count, bool), problem)
+        ids, value = as_text(cells.ids(column)), self.value.encode(errors="surrogateescape")
+        if not self._orders:
+            return _sides(np.asarray(pc.not_equal(ids, value)), False, values.empty_ids(ids))
+        return _sides(pc.less(ids, value), pc.greater(ids, value), values.empty_ids(ids))
+
+    def _number_sides(self, cells: Cells, column: str) -> Array:
+        value = float(values.parse_numbers(pa.array([self.value])).values[0])
+        numbers, empty, unreadable = values.parse_numbers(
+            cells.columns[column], cells.reader.separator
+        )
+        if self._orders:
+            cells.reject("filter", column, unreadable, f"is not a number, as --where {self} needs.")
+        sides = _sides(numbers < value, numbers > value, empty)
+        if numbers.dtype.kind == "f":
+            sides[np.isnan(numbers)] = EMPTY
+        if unreadable is not None:
+            sides[unreadable] = ABOVE
+        return sides
+
+
+def _sides(below: Any, above: Any, empty: Array | None) -> Array:
+    sides: Array = EQUAL + np.asarray(above).view(np.int8) - np.asarray(below).view(np.int8)
+    if empty is not None:
+        sides[empty] = EMPTY
+    return sides

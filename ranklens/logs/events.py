@@ -1,0 +1,112 @@
+"""Rewards that are kept in files of their own."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from ranklens.arrays import Array
+from ranklens.arrays.keys import id_keys
+from ranklens.arrays.rows import Rows
+from ranklens.errors import RanklensError, listing, quote
+from ranklens.logs.cells import Cells
+from ranklens.logs.formats.base import Chunk, Dialect, Reader, Wanted
+from ranklens.logs.impressions import Impressions
+from ranklens.logs.inputs import Convert, Input
+from ranklens.logs.lists import first_showings
+from ranklens.logs.roles import Columns
+
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
+
+
+def parse_window(text: str | None) -> int | None:
+    """The value of `--window`, in microseconds."""
+    if text is None:
+        return None
+    match = re.fullmatch(r"(\d{1,7}(?:\.\d+)?) ?(s|m|min|h|d)", text.strip().lower())
+    if not match:
+        raise RanklensError(f"--window {quote(text)} is not a time such as 90s, 30m, 2h or 7d.")
+    return round(float(match[1]) * _SECONDS[match[2]] * 1e6)
+
+
+@dataclass(frozen=True)
+class EventRows(Input):
+    """Gives `key` and `doc` as keys, `worth`, and `time` if there is a window."""
+
+    dialect: Dialect
+    mapping: dict[str, str]
+    prices: dict[str, float] | None
+    timed: bool
+
+    def roles(self, reader: Reader) -> dict[str, tuple[str, ...]]:
+        columns = Columns(reader, self.mapping, "events.")
+        required = ["impression", "doc", *(["time"] if self.timed else [])]
+        roles = {role: columns.role(role) for role in (*required, "reward")}
+        roles["event"] = () if roles["reward"] else columns.role("event")
+        if lacking := [role for role in required if not roles[role]]:
+            raise columns.missing(lacking)
+        if self.prices and not (roles["reward"] or roles["event"]):
+            raise columns.missing(["event"], ", which --rewards needs")
+        return {role: names for role, names in roles.items() if names}
+
+    def bind(self, reader: Reader, number: int) -> tuple[Wanted, Convert]:
+        try:
+            roles = self.roles(reader)
+        except RanklensError:
+            reader.look_further()
+            roles = self.roles(reader)
+        names = [name for columns in roles.values() for name in columns]
+        wanted: dict[str, Literal["number", "text"]] = dict.fromkeys(names, "text")
+        return wanted, partial(self._convert, roles)
+
+    def _convert(
+        self, roles: dict[str, tuple[str, ...]], cells: Cells, chunk: Chunk, counts: Counter[str]
+    ) -> Rows:
+        rows = Rows(
+            key=id_keys(cells.compound_ids(roles["impression"], needed=False)),
+            doc=id_keys(cells.ids(roles["doc"][0])),
+            worth=np.ones(cells.count, np.int8),
+        )
+        if "reward" in roles or self.prices:
+            rows["worth"] = cells.rewards((roles.get("reward") or roles["event"])[0], self.prices)
+        elif "event" in roles:
+            counts.update(f"event:{label}" for label in cells.labels(roles["event"][0])[0][:100])
+        if self.timed:
+            rows["time"] = cells.times(roles["time"][0]).values
+        cells.raise_first()
+        counts["events"] += cells.count
+        return rows
+
+
+def check_one_kind(counts: Counter[str], name: str) -> None:
+    kinds = sorted(key.removeprefix("event:") for key in counts if key.startswith("event:"))
+    if len(kinds) > 1:
+        example = ",".join(f"{kind}=1" for kind in kinds[:6] if kind)
+        raise RanklensError(
+            f"{name} holds several kinds of event ({listing(kinds, 12)}). Say what each is worth, "
+            f"as in --rewards {example}."
+        )
+
+
+def rewards_from(
+    events: Rows, group: Impressions, deadlines: Array | None, counts: Counter[str]
+) -> Array:
+    """The strongest event on each row, of those that came by its impression's deadline."""
+    reward = np.zeros(group.rows.count)
+    if not events.count:
+        return reward
+    owners = np.repeat(group.keys, group.lengths)
+    rows = first_showings(
+        owners, group.rows["identity"], group.rows["position"], events["key"], events["doc"]
+    )
+    counted = rows >= 0
+    counts["matched_events"] += int(counted.sum())
+    if deadlines is not None:
+        late = counted & (events["time"] > deadlines.take(group.owners.take(rows)))
+        counts["late_events"] += int(late.sum())
+        counted &= ~late
+    np.maximum.at(reward, rows[counted], events["worth"][counted].astype(np.float64))
+    return reward

@@ -1,0 +1,101 @@
+"""A set of files of one kind, cut into shards that are read independently."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from ranklens.arrays.rows import Rows
+from ranklens.errors import RanklensError
+from ranklens.logs.cells import Cells
+from ranklens.logs.formats import base
+from ranklens.logs.formats.base import Chunk, Dialect, Reader, Span, Wanted
+from ranklens.logs.formats.opening import decoding, open_reader
+from ranklens.logs.sources import Source
+from ranklens.storage.spill import in_bulk
+
+SHARD_ROWS = 500_000
+"""Smaller shards are not worth a task of their own."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    number: int  # of the source
+    source: Source
+    span: Span | None
+
+
+@dataclass(frozen=True)
+class Shard:
+    pieces: tuple[Piece, ...]
+    rows: int  # an estimate
+    threads: bool = False  # cores are to spare, so the reader may use more than one
+
+
+Convert = Callable[[Cells, Chunk, Counter[str]], Rows]
+
+
+def first_reader(sources: list[Source], dialect: Dialect) -> Reader:
+    """The reader whose columns stand for all the sources."""
+    for source in sources:
+        if reader := open_reader(source, dialect):
+            return reader
+    raise RanklensError(f"{sources[0].name} is empty.")
+
+
+def cells_of(reader: Reader, chunk: Chunk, wanted: Wanted) -> Cells:
+    constants = {
+        name: pa.repeat(reader.source.partition[name], chunk.count)
+        for name in wanted
+        if name not in reader.columns
+    }
+    return Cells(reader, chunk.columns | constants, chunk.count, chunk.locate)
+
+
+class Input(ABC):
+    dialect: Dialect
+
+    @abstractmethod
+    def bind(self, reader: Reader, number: int) -> tuple[Wanted, Convert]:
+        """The columns to read from one file, and what makes rows of them."""
+
+    def shards(self, sources: list[Source], jobs: int, split: bool) -> list[Shard]:
+        """A bounded number of shards, so that their results do not grow with the log."""
+        largest = first_reader(sorted(sources, key=lambda source: -source.size), self.dialect)
+        per_byte = max(1, largest.rows) / max(1, largest.source.size)
+        total = per_byte * sum(source.size for source in sources)
+        target = max(SHARD_ROWS, total / (jobs * 12))
+        groups: list[tuple[list[Piece], float]] = []
+        for number, source in enumerate(sources):
+            rows = source.size * per_byte
+            spans: list[Span | None] = []
+            if rows >= 2 * target and split:
+                reader = open_reader(source, self.dialect)
+                spans += reader.spans(int(rows / target / jobs + 0.5) * jobs or 2) if reader else []
+            for span in spans or [None]:
+                share = rows / max(1, len(spans))
+                if not groups or spans or groups[-1][1] + share / 2 > target:
+                    groups.append(([], 0))
+                groups[-1][0].append(Piece(number, source, span))
+                groups[-1] = groups[-1][0], groups[-1][1] + share
+        spare = len(groups) < jobs and total > SHARD_ROWS
+        return [Shard(tuple(pieces), int(rows) + 1, spare) for pieces, rows in groups]
+
+    def rows(self, shard: Shard, counts: Counter[str]) -> Iterator[Rows]:
+        chunks = (rows for piece in shard.pieces for rows in self._read(piece, shard, counts))
+        return in_bulk(chunks, base.CHUNK_ROWS // 4)
+
+    def _read(self, piece: Piece, shard: Shard, counts: Counter[str]) -> Iterator[Rows]:
+        reader = open_reader(piece.source, self.dialect)
+        if reader is None or not reader.rows:
+            return
+        with decoding(piece.source):
+            wanted, convert = self.bind(reader, piece.number)
+            stored = {name: kind for name, kind in wanted.items() if name in reader.columns}
+            if reader.unfinished_column in stored:
+                counts[f"unfinished:{piece.source.name}"] += 1
+            for chunk in reader.read(piece.span, stored, shard.threads):
+                if chunk.count:
+                    yield convert(cells_of(reader, chunk, wanted), chunk, counts)

@@ -1,0 +1,108 @@
+"""Rows that hold a whole list, as one row per item."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.index import KeyIndex
+from ranklens.arrays.keys import mix, pair_keys, text_layout
+from ranklens.errors import quote
+from ranklens.logs.cells import UNSHOWN, Cells
+from ranklens.logs.formats.base import Reader, is_list, plain
+from ranklens.logs.values import is_text
+from ranklens.options import MAX_IMPRESSION_ROWS
+
+_BRACKETED = re.compile(r"[\[({].*[\])}]$", re.DOTALL)
+_SPACED_NUMBERS = re.compile(r"(?i)((true|false|[-+.\de]+),?\s+)+(true|false|[-+.\de]+)$")
+_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^\s,'"]+))\s*,?"""
+
+
+def holds_lists(reader: Reader, column: str | None, of_ids: bool = False) -> bool:
+    kind = reader.columns.get(column or "")
+    if column is None or kind is None or not is_text(kind):
+        return kind is not None and is_list(kind)
+    sample = reader.sample(column)
+    if of_ids:
+        return bool(sample) and all(_BRACKETED.match(v) or " " in v for v in sample[:20])
+    return any(_BRACKETED.match(value) or _SPACED_NUMBERS.match(value) for value in sample)
+
+
+def as_lists(array: pa.Array) -> pa.Array:
+    """A list column as it is; text such as `[1, 2]`, `['a', 'b']` or `1 2` as lists of text."""
+    array = plain(array)
+    if is_list(array.type):
+        return array
+    text = pc.ascii_trim_whitespace(array.cast(pa.string()))
+    absent = pc.equal(text, "")
+    text = pc.ascii_trim_whitespace(pc.ascii_rtrim(pc.ascii_ltrim(text, "[({"), ",])}"))
+    data = text_layout(text)[1]
+    if (data == ord("'")).any() or (data == ord('"')).any():
+        marked = pc.replace_substring_regex(text, _ITEM, "\x1f\\1\\2\\3")
+        lists = pc.split_pattern(pc.utf8_slice_codeunits(marked, 1), "\x1f")
+    else:
+        has_comma = pc.match_substring(text, ",")
+        lists = pc.split_pattern(text, ",")
+        lists = pa.ListArray.from_arrays(lists.offsets, pc.ascii_trim_whitespace(lists.values))
+        if not pc.all(has_comma).as_py():
+            lists = pc.if_else(has_comma, lists, pc.ascii_split_whitespace(text))
+    if pc.any(blank := pc.equal(text, "")).as_py():
+        lists = pc.if_else(absent, None, pc.if_else(blank, pa.scalar([], lists.type), lists))
+    return lists
+
+
+def lengths_of(lists: pa.Array) -> Array:
+    lengths: Array = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+    return lengths
+
+
+class Items:
+    """The items of parallel lists. An empty list leaves one blank item, so that its row counts."""
+
+    def __init__(self, outer: Cells, names: Iterable[str]) -> None:
+        columns = {name: plain(outer.columns[name]) for name in names}
+        lists = {n: as_lists(c) for n, c in columns.items() if is_list(c.type) or is_text(c.type)}
+        leader = next(iter(lists))
+        lengths = lengths_of(lists[leader])
+        too_long = lengths > MAX_IMPRESSION_ROWS
+        outer.reject(
+            "list", leader, too_long, f"has over {MAX_IMPRESSION_ROWS:,} items, the limit."
+        )
+        self.starts = ragged.starts_of(np.maximum(lengths, 1))
+        self.parents = ragged.owners(self.starts)
+        self.order = ragged.offsets(self.starts)
+        self.blank = (lengths == 0).take(self.parents) if not lengths.all() else None
+        items = {n: c.take(self.parents) for n, c in columns.items() if n not in lists}
+        for name, column in lists.items():
+            own = lengths_of(column)
+            items[name] = column.flatten()
+            if self.blank is not None or (own != lengths).any():
+                differs = (own != lengths) & np.asarray(column.is_valid())
+                outer.reject(
+                    "list", name, differs, f"is not as long as the list in {quote(leader)}."
+                )
+                sources = ragged.starts_of(own).take(self.parents) + self.order
+                lacking = self.order >= own.take(self.parents)
+                items[name] = items[name].take(pa.array(sources, mask=lacking))
+        self.cells = Cells(
+            outer.reader,
+            items,
+            len(self.parents),
+            lambda item: f"{outer.locate(int(self.parents[item]))}, item {self.order[item] + 1}",
+        )
+
+
+def first_showings(
+    owners: Array, docs: Array, positions: Array, wanted_owners: Array, wanted_docs: Array
+) -> Array:
+    """The row where each wanted document was first shown in its impression, or -1."""
+    wanted, slots = np.unique(pair_keys(mix(wanted_owners), wanted_docs), return_inverse=True)
+    index = KeyIndex(wanted)
+    found = index.find(pair_keys(mix(owners), docs))
+    rows = np.flatnonzero((found != index.absent) & (positions != UNSHOWN))
+    earliest = np.full(len(wanted), np.iinfo(np.int64).max)
+    np.minimum.at(earliest, found[rows], positions[rows].astype(np.int64) << 32 | rows)
+    return np.where(earliest == np.iinfo(np.int64).max, -1, earliest & 0xFFFFFFFF).take(slots)

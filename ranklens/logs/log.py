@@ -1,0 +1,161 @@
+"""A log with its runs and events, opened and checked but not yet read."""
+
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from ranklens.arrays.rows import Rows
+from ranklens.errors import RanklensError, quote
+from ranklens.logs.assembly import Assembler
+from ranklens.logs.cells import Cells, parse_prices
+from ranklens.logs.events import EventRows, parse_window
+from ranklens.logs.formats.base import Dialect, Reader, Wanted
+from ranklens.logs.formats.opening import decoding
+from ranklens.logs.inputs import Piece, Shard, cells_of, first_reader
+from ranklens.logs.layout import Layout, LayoutFinder, Needs
+from ranklens.logs.log_rows import LogRows
+from ranklens.logs.roles import expected_names, parse_mapping
+from ranklens.logs.runs import RunLayout, RunLists, RunRows, RunTable
+from ranklens.logs.sources import Source, find_sources, without_repeats
+from ranklens.options import Options
+from ranklens.storage.locations import Location
+
+
+class Log:
+    def __init__(
+        self,
+        sources: list[Source],
+        options: Options,
+        needs: Needs,
+        runs: Mapping[str, Any],
+        scratch: Location,
+    ) -> None:
+        self.counts: Counter[str] = Counter()
+        self.columns: dict[str, str] = {}
+        self.other_sources: list[Source] = []
+        mapping = parse_mapping(options.column)
+        self.runs = {
+            n: self._open_run(n, given, options, mapping, scratch) for n, given in runs.items()
+        }
+        required = dict(needs.roles) | ({"doc": "--run"} if runs else {})
+        if any(run.keyed_by == "query" for run, _ in self.runs.values()):
+            required["query"] = "a run keyed by query"
+        optional = tuple(role for role in needs.optional if role not in required)
+        finder = LayoutFinder(options, replace(needs, roles=required, optional=optional))
+
+        names = tuple(name.strip() for name in options.names.split(",")) if options.names else None
+        dialect = Dialect(options.encoding, names, finder.expected)
+        # The largest file sets the layout, so that the order of the files does not.
+        self._reader = first_reader(sorted(sources, key=lambda s: (-s.size, s.name)), dialect)
+        with decoding(self._reader.source):
+            self.layout = finder.layout(self._reader)
+        self.columns = self.layout.described() | self.columns
+        if self.by_impression and not self.layout.impression:
+            raise RanklensError(
+                "A run is keyed by impression, but the log has no impression column. "
+                "Name it with -c impression=NAME."
+            )
+        distinct = without_repeats(sources, by_content=not self.layout.impression)
+        self.counts["duplicate_files"] = len(sources) - len(distinct)
+        self.sources = [s for s in distinct if _may_match(s, self._reader, finder, self.layout)]
+        self.counts["skipped_files"] = len(distinct) - len(self.sources)
+        if not self.sources:
+            raise RanklensError(f"--where matches none of the log's {len(distinct):,} files.")
+        self.rows = LogRows(dialect, finder, self.layout, self._reader.source.name)
+        self.assembler = Assembler(finder, self.layout, [source.name for source in self.sources])
+        self.events = self._open_events(options, mapping, scratch) if options.events else None
+
+    @property
+    def by_impression(self) -> dict[str, tuple[RunRows, list[Source]]]:
+        """The runs that are as large as the log."""
+        return {name: run for name, run in self.runs.items() if run[0].keyed_by == "impression"}
+
+    def runs_by_query(self) -> dict[str, RunTable]:
+        """The other runs, read into memory."""
+        names = [name for name in self.runs if name not in self.by_impression]
+        if not names:
+            return {}
+        with ThreadPoolExecutor(self.rows.finder.options.jobs) as pool:
+            lists = list(pool.map(self._read_run, names))
+        return {"query": RunTable(dict(zip(names, lists, strict=True)))}
+
+    def _read_run(self, name: str) -> RunLists:
+        run, sources = self.runs[name]
+        pieces = tuple(Piece(number, source, None) for number, source in enumerate(sources))
+        parts = list(run.rows(Shard(pieces, 0), Counter()))
+        if not parts:
+            raise RanklensError(f"{sources[0].name} ranks no documents.")
+        return RunLists.of(Rows.concat(parts))
+
+    def _open_run(
+        self, name: str, given: Any, options: Options, mapping: dict[str, str], scratch: Location
+    ) -> tuple[RunRows, list[Source]]:
+        sources = without_repeats(find_sources([given], scratch), by_content=False)
+        self.other_sources += sources
+        dialect = Dialect(options.encoding, None, expected_names(mapping, "run."), trec=True)
+        reader = first_reader(sources, dialect)
+        with decoding(reader.source):
+            layout = RunLayout.find(reader, mapping)
+        roles = {
+            layout.keyed_by: ",".join(layout.key),
+            "doc": layout.doc,
+            "score": layout.score,
+            "rank": layout.rank,
+        }
+        self.columns |= {f"run.{role}": column for role, column in roles.items() if column}
+        return RunRows(dialect, mapping, layout.keyed_by), sources
+
+    def _open_events(
+        self, options: Options, mapping: dict[str, str], scratch: Location
+    ) -> tuple[EventRows, list[Source]]:
+        sources = without_repeats(find_sources(options.events, scratch), by_content=False)
+        self.other_sources += sources
+        dialect = Dialect(options.encoding, None, expected_names(mapping, "events."))
+        timed = parse_window(options.window) is not None
+        events = EventRows(dialect, mapping, parse_prices(options.rewards), timed)
+        reader = first_reader(sources, dialect)
+        events.bind(reader, 0)
+        self.columns |= {
+            f"events.{r}": ",".join(names) for r, names in events.roles(reader).items()
+        }
+        return events, sources
+
+    def no_event_matches(self) -> RanklensError:
+        assert self.events
+        events, sources = self.events
+        reader = first_reader(sources, events.dialect)
+        roles = events.roles(reader)
+        ours = _example(self._reader, (*self.layout.impression, self.layout.roles["doc"]))
+        theirs = _example(reader, (*roles["impression"], *roles["doc"]))
+        return RanklensError(
+            f"No event in {sources[0].name} matches a shown document. The log has {ours}; the "
+            f"events have {theirs}. Check -c events.impression=NAME and -c events.doc=NAME."
+        )
+
+
+def _example(reader: Reader, columns: tuple[str, ...]) -> str:
+    wanted: Wanted = dict.fromkeys(columns, "text")
+    for chunk in reader.read(None, {name: "text" for name in columns if name in reader.columns}):
+        if chunk.count:
+            cells = cells_of(reader, chunk, wanted).columns
+            return ", ".join(f"{name} {quote(cells[name][0].as_py())}" for name in columns)
+    return "no rows"
+
+
+def _may_match(source: Source, reader: Reader, finder: LayoutFinder, layout: Layout) -> bool:
+    """False if the file's partition values alone fail a condition."""
+    for condition, column, is_id in zip(
+        finder.conditions, layout.conditions, layout.id_conditions, strict=True
+    ):
+        if column in source.partition and column not in reader.columns:
+            cells = Cells(reader, {column: pa.array([source.partition[column]])}, 1, str)
+            if (
+                not condition.passes(condition.sides(cells, column, is_id))[0]
+                and cells.faults is None
+            ):
+                return False
+    return True

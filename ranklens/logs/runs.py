@@ -1,0 +1,168 @@
+"""Runs: a candidate's ranked list for each query or impression."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.index import KeyIndex
+from ranklens.arrays.keys import id_keys, mix, pair_keys
+from ranklens.arrays.rows import Rows, changes
+from ranklens.errors import RanklensError
+from ranklens.logs.cells import Cells
+from ranklens.logs.formats.base import Chunk, Dialect, Reader, Wanted, is_list
+from ranklens.logs.inputs import Convert, Input
+from ranklens.logs.lists import Items, holds_lists
+from ranklens.logs.roles import Columns
+
+UNRANKED = 1 << 22
+"""The index, in a ranker's order, of a document that it does not rank."""
+
+
+@dataclass(frozen=True)
+class RunLayout:
+    keyed_by: str  # "impression" or "query"
+    key: tuple[str, ...]
+    doc: str
+    score: str | None
+    rank: str | None
+    lists: bool
+
+    @staticmethod
+    def find(reader: Reader, mapping: dict[str, str]) -> "RunLayout":
+        columns = Columns(reader, mapping, "run.")
+        impression = () if mapping.get("run.query") else columns.role("impression")
+        key = impression or columns.role("query")
+        if not key:
+            raise columns.missing(["query"], ", nor an impression column")
+        score = columns.one("score")
+        rank = None if score and not mapping.get("run.rank") else columns.one("rank")
+        score = None if rank and not mapping.get("run.score") else score
+        others = [
+            n for n, kind in reader.columns.items() if is_list(kind) and n not in (score, rank)
+        ]
+        doc = columns.one("doc") or (others[0] if len(others) == 1 else None)
+        if doc is None:
+            raise columns.missing(["doc"])
+        ordered_by = score or rank
+        lists = holds_lists(reader, ordered_by or doc, of_ids=not ordered_by)
+        if not (ordered_by or lists):
+            raise columns.missing(["score"], ", nor a rank column")
+        return RunLayout("impression" if impression else "query", key, doc, score, rank, lists)
+
+
+@dataclass(frozen=True)
+class RunRows(Input):
+    """Gives `key` and `doc` as keys, and `order`, which is lowest for the best document."""
+
+    dialect: Dialect
+    mapping: dict[str, str]
+    keyed_by: str
+
+    def bind(self, reader: Reader, number: int) -> tuple[Wanted, Convert]:
+        layout = RunLayout.find(reader, self.mapping)
+        if layout.keyed_by != self.keyed_by:
+            raise RanklensError(
+                f"{reader.source.name} is not keyed by {self.keyed_by}, as the run's other files are."
+            )
+        wanted: dict[str, Literal["number", "text"]] = dict.fromkeys(
+            (*layout.key, layout.doc), "text"
+        )
+        if ordered_by := layout.score or layout.rank:
+            wanted[ordered_by] = "text" if layout.lists else "number"
+        return wanted, partial(_convert, layout)
+
+
+def _convert(layout: RunLayout, outer: Cells, chunk: Chunk, counts: Counter[str]) -> Rows:
+    key = id_keys(outer.compound_ids(layout.key, needed=True))
+    ordered_by = layout.score or layout.rank
+    cells, listed, order = outer, np.ones(outer.count, bool), np.zeros(0)
+    if layout.lists:
+        items = Items(outer, [layout.doc, *([ordered_by] if ordered_by else [])])
+        cells, key, order = items.cells, key.take(items.parents), items.order
+        listed = np.ones(cells.count, bool) if items.blank is None else ~items.blank
+    if ordered_by:
+        order = -cells.scores(ordered_by) if layout.score else cells.scores(ordered_by)
+    rows = Rows(key=key, doc=id_keys(cells.ids(layout.doc, listed)), order=order.astype(np.float64))
+    outer.raise_first()
+    cells.raise_first()
+    return rows.filter(listed & ~np.isnan(order))
+
+
+@dataclass(frozen=True)
+class RunLists:
+    """One run's lists, each from its best document down."""
+
+    keys: Array  # one per list, mixed
+    starts: Array
+    docs: Array
+    pairs: Array  # of list and document
+    first: Array  # the index in its list of the first document tied with this one
+    tied: Array | None  # how many are, itself included; None if no two tie
+
+    @staticmethod
+    def of(rows: Rows) -> "RunLists":
+        if not rows.count:
+            none = np.zeros(0, np.uint64)
+            return RunLists(none, np.zeros(1, np.int64), none, none, np.zeros(0, np.int32), None)
+        starts = ragged.runs_in(rows["key"])
+        lists = np.repeat(ragged.dense_ranks(rows["key"][starts[:-1]]), np.diff(starts))
+        rows = rows.take(ragged.sort_order(lists, _order_codes(rows["order"])))
+        pairs = pair_keys(mix(rows["key"]), rows["doc"])
+        if not changes(np.sort(pairs)).all():  # a document listed twice keeps its first place
+            kept = np.sort(np.unique(pairs, return_index=True)[1])
+            rows, pairs = rows.take(kept), pairs[kept]
+        new_list = changes(rows["key"])
+        starts = ragged.starts_at(new_list)
+        first, tied = ragged.offsets(starts), None
+        if not (new_place := new_list | changes(rows["order"])).all():
+            ties = ragged.starts_at(new_place)
+            first, tied = first - ragged.offsets(ties), np.repeat(np.diff(ties), np.diff(ties))
+        first = np.minimum(first, UNRANKED - 1).astype(np.int32)
+        return RunLists(mix(rows["key"][starts[:-1]]), starts, rows["doc"], pairs, first, tied)
+
+
+def _order_codes(order: Array) -> Array:
+    is_rank = order.min() >= 0 and order.max() < UNRANKED and (order == np.floor(order)).all()
+    return order.astype(np.int32) if is_rank else ragged.dense_ranks(order)
+
+
+class RunTable:
+    """Runs with the same kind of key, behind one index, so that a row is looked up once for all."""
+
+    def __init__(self, runs: Mapping[str, RunLists]) -> None:
+        self.runs = dict(runs)
+        self.lists, lists = _shared_index([run.keys for run in runs.values()])
+        self.pairs, pairs = _shared_index([run.pairs for run in runs.values()])
+        self.start, self.length, self.first, self.tied = {}, {}, {}, {}
+        for (name, run), own_lists, own_pairs in zip(runs.items(), lists, pairs, strict=True):
+            self.start[name] = _spread(run.starts[:-1], own_lists, self.lists, 0)
+            self.length[name] = _spread(np.diff(run.starts), own_lists, self.lists, 0)
+            self.first[name] = _spread(run.first, own_pairs, self.pairs, UNRANKED)
+            if run.tied is not None:
+                self.tied[name] = _spread(run.tied, own_pairs, self.pairs, 1)
+
+
+def _shared_index(key_sets: list[Array]) -> tuple[KeyIndex, list[Array]]:
+    """An index of all the keys, and where each set's keys stand in it."""
+    keys, index = key_sets[0], KeyIndex(key_sets[0])
+    entries = [np.arange(len(keys))]
+    for own in key_sets[1:]:
+        found = index.find(own)
+        new = np.flatnonzero(found == index.absent)
+        if len(new):
+            found[new] = len(keys) + np.arange(len(new))
+            keys = np.concatenate([keys, own[new]])
+            index = KeyIndex(keys)
+        entries.append(found)
+    return index, entries
+
+
+def _spread(values: Array, entries: Array, index: KeyIndex, elsewhere: int) -> Array:
+    table = np.full(index.absent + 1, elsewhere, values.dtype)
+    table[entries] = values
+    return table

@@ -1,0 +1,77 @@
+"""A candidate given as a rank per row."""
+
+import numpy as np
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.rows import changes
+from ranklens.logs.batch import Batch
+from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.runs import UNRANKED
+from ranklens.rankers.metrics import Discount
+from ranklens.rankers.orders import Candidate
+from ranklens.rankers.selection import Selection
+
+
+class RankOrder(Candidate):
+    def __init__(
+        self, batch: Batch, discounts: list[Discount], keep_logged: bool, column: str
+    ) -> None:
+        super().__init__(batch, discounts, keep_logged)
+        self.ranks = batch.values[f"rank:{column}"]
+        self.first: Array | None = None
+        self.ranks_all_in_used_positions = _surely_permutations(self.ranks, batch)
+        if not self.ranks_all_in_used_positions:
+            self._resolve()
+
+    def _resolve(self) -> None:
+        """Work out ties and skipped numbers, with each impression's rows in rank order."""
+        batch = self.batch
+        order = ragged.sort_order(batch.owners, self.ranks)
+        ranks, offsets = self.ranks.take(order), ragged.offsets(batch.starts)
+        unranked = ranks == UNSHOWN
+        if not batch.gapless:
+            # Ranks that rearrange the used positions skip the same numbers, for no document.
+            last, shown = batch.per_row(batch.last), batch.per_row(batch.shown)
+            fits = np.where(offsets < shown, ranks == batch.position, ranks > last)
+            rearranged = batch.per_row(batch.per_impression(~fits) == 0)
+            closed_up = np.where(offsets < shown, offsets + 1, ranks - last + shown)
+            ranks = np.where(rearranged & ~unranked, closed_up, ranks)
+        ties = ragged.starts_at(changes(ranks) | (offsets[1:] == 0))
+        sizes = np.diff(ties)
+        ahead = np.repeat(offsets.take(ties[:-1]), sizes)
+        skipped = np.where(unranked, 0, np.maximum(ranks - 1 - ahead, 0))
+        if skips := bool(skipped.any()):
+            lift = batch.owners * UNRANKED  # restarts the running maximum in each impression
+            ahead += np.maximum.accumulate(skipped + lift) - lift
+        tied = np.where(unranked, 1, np.repeat(sizes, sizes))
+        self.length = np.maximum.reduceat(np.where(unranked, 0, ahead + tied), batch.starts[:-1])
+        self.first, self.tied = np.empty_like(ahead), np.empty_like(tied)
+        self.first[order], self.tied[order] = np.where(unranked, UNRANKED, ahead), tied
+        if unranked.any():
+            self.note_unranked(self.ranks == UNSHOWN)
+        self.knows_unshown = skips or bool(
+            ((batch.position == UNSHOWN) & (self.ranks != UNSHOWN)).any()
+        )
+        self.ranks_all_in_used_positions = not (self.knows_unshown or unranked.any())
+
+    def indices(self, rows: Selection) -> tuple[Array, Array | None]:
+        if self.first is None:
+            return rows.pick(self.ranks) - 1, None
+        return rows.pick(self.first), rows.pick(self.tied)
+
+    def unshown(self, discount: Discount) -> Array | None:
+        if not self.knows_unshown:
+            return None
+        return self.unshown_of_whole_list(discount, self.length, self.batch.position != UNSHOWN)
+
+
+def _surely_permutations(ranks: Array, batch: Batch) -> bool:
+    """Whether the n ranks of each impression are 1 to n, which spares sorting them.
+
+    The sum of n powers of two has n bits set only if no two are equal.
+    """
+    if not (batch.all_shown and batch.gapless) or batch.longest > 62:
+        return False
+    one = np.int32(1) if batch.longest < 30 else np.int64(1)
+    expected = (2 << batch.longest) - 2 if batch.uniform else (2 << batch.lengths) - 2
+    return bool((batch.per_impression(one << ranks) == expected).all())

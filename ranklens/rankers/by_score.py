@@ -1,0 +1,102 @@
+"""A candidate given as a score per row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.rows import changes
+from ranklens.logs.batch import Batch
+from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.runs import UNRANKED
+from ranklens.rankers.metrics import Discount
+from ranklens.rankers.orders import Candidate
+from ranklens.rankers.selection import Selection
+
+_GRID_CELLS = 1 << 18
+_COMPARISONS_PER_SORTED_ROW = 40
+
+
+class ScoreOrder(Candidate):
+    def __init__(
+        self, batch: Batch, discounts: list[Discount], keep_logged: bool, column: str
+    ) -> None:
+        super().__init__(batch, discounts, keep_logged)
+        self.scores = batch.values[f"score:{column}"]
+        self.complete = not np.isnan(self.scores.max())
+        if not self.complete:
+            self.note_unranked(np.isnan(self.scores))
+        self.ranks_all_in_used_positions = self.complete and batch.all_shown
+        if not batch.all_shown:
+            scored = (batch.position == UNSHOWN) & ~np.isnan(self.scores)
+            self.unshown_rows = Selection(batch, np.flatnonzero(scored))
+            self.knows_unshown = bool(len(self.unshown_rows))
+
+    def indices(self, rows: Selection) -> tuple[Array, Array | None]:
+        ahead, tied = rows_ahead(self.scores, rows)
+        if not self.complete:
+            unranked = np.isnan(rows.pick(self.scores))
+            ahead, tied = np.where(unranked, np.int64(UNRANKED), ahead), np.where(unranked, 1, tied)
+        return ahead, tied
+
+    def unshown(self, discount: Discount) -> Array | None:
+        if not self.knows_unshown:
+            return None
+        rows = self.unshown_rows
+        taken = self.slots.discounts(discount, *self.indices(rows), rows.spread, used_only=True)
+        return np.bincount(rows.owners, taken, len(self.batch))
+
+
+def rows_ahead(scores: Array, rows: Selection) -> tuple[Array, Array]:
+    """For each row, how many in its impression score higher, and how many the same.
+
+    Comparing the few rows that matter with their neighbours is cheaper than sorting the batch,
+    until long lists with many such rows make it quadratic.
+    """
+    batch = rows.batch
+    lengths = batch.longest if batch.uniform else rows.spread(batch.lengths)
+    comparisons = len(rows) * batch.longest if batch.uniform else np.sum(lengths)
+    if comparisons > _COMPARISONS_PER_SORTED_ROW * len(scores):
+        ahead, tied = _by_sorting(scores, batch)
+        return rows.pick(ahead), rows.pick(tied)
+    counter = np.min_scalar_type(batch.longest)
+    ahead, tied = np.empty(len(rows), counter), np.empty(len(rows), counter)
+    own, firsts = rows.pick(scores), rows.spread(batch.starts[:-1])
+    for part, width in _alike_in_length(lengths, len(rows)):
+        steps = np.arange(width)[:, None]
+        others = scores.take(firsts[part] + steps, mode="wrap")
+        higher, equal = others > own[part], others == own[part]
+        if isinstance(lengths, np.ndarray):
+            inside = steps.astype(counter) < lengths[part].astype(counter)
+            higher &= inside
+            equal &= inside
+        ahead[part] = higher.view(np.uint8).sum(axis=0, dtype=counter)
+        tied[part] = equal.view(np.uint8).sum(axis=0, dtype=counter)
+    return ahead, tied
+
+
+def _alike_in_length(lengths: Array | int, count: int) -> Iterator[tuple[Array | slice, int]]:
+    """Parts of the rows that are small enough for the cache, each with its longest list."""
+    if isinstance(lengths, int):
+        step = max(1, _GRID_CELLS // lengths)
+        yield from ((slice(first, first + step), lengths) for first in range(0, count, step))
+        return
+    order = ragged.sort_order(lengths)
+    ordered, first = lengths.take(order), 0
+    while first < count:
+        widest = int(ordered[first]) * 3 // 2 + 2
+        stop = min(
+            int(np.searchsorted(ordered, widest, "right")), first + max(1, _GRID_CELLS // widest)
+        )
+        yield order[first:stop], int(ordered[stop - 1])
+        first = stop
+
+
+def _by_sorting(scores: Array, batch: Batch) -> tuple[Array, Array]:
+    descending = np.argsort(-scores)
+    order = descending.take(ragged.sort_order(batch.owners.take(descending)))
+    ties = ragged.starts_at(changes(scores.take(order)) | changes(batch.owners))
+    ahead, tied = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
+    ahead[order] = np.repeat(ties[:-1], np.diff(ties)) - batch.per_row(batch.starts[:-1])
+    tied[order] = np.repeat(np.diff(ties), np.diff(ties))
+    return ahead, tied

@@ -1,0 +1,42 @@
+"""Some rows of a batch, such as the rewarded ones."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ranklens.arrays import Array
+from ranklens.logs.batch import Batch
+
+
+@dataclass(frozen=True)
+class Selection:
+    batch: Batch
+    rows: Array | None = None  # sorted; None is all of them
+
+    def __len__(self) -> int:
+        return len(self.batch.position if self.rows is None else self.rows)
+
+    @cached_property
+    def indices(self) -> Array:
+        return np.arange(len(self)) if self.rows is None else self.rows
+
+    @cached_property
+    def owners(self) -> Array:
+        return self.batch.owners if self.rows is None else self.batch.owners_of(self.rows)
+
+    @cached_property
+    def position(self) -> Array:
+        return self.pick(self.batch.position).astype(np.int64)
+
+    def pick(self, per_row: Array) -> Array:
+        return per_row if self.rows is None else per_row.take(self.rows)
+
+    def spread(self, per_impression: Array) -> Array:
+        """Each selected row's value of its impression."""
+        if self.rows is None:
+            return self.batch.per_row(per_impression)
+        return per_impression.take(self.owners)
+
+    def subset(self, chosen: Array) -> "Selection":
+        return Selection(self.batch, chosen if self.rows is None else self.rows.take(chosen))

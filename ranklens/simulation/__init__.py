@@ -1,0 +1,1 @@
+"""Logs whose true values are known."""

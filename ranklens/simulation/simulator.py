@@ -1,0 +1,239 @@
+"""Traffic in a world, a block at a time, and the values that its estimates should find."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pyarrow as pa
+
+from ranklens.arrays import Array
+from ranklens.arrays.keys import mix
+from ranklens.errors import RanklensError, quote
+from ranklens.logs.values import MICROS_PER_DAY, parse_time
+from ranklens.options import LOGGED
+from ranklens.rankers.metrics import Metric
+from ranklens.results import Truth
+from ranklens.simulation.scenario import Scenario
+from ranklens.simulation.world import Policy, World
+
+BLOCK_ROWS = 500_000
+_GRADED, _GRADED_SHARES = np.array([1, 2, 5], np.int8), np.array([0.7, 0.2, 0.1])
+_REVENUE_SPREAD = 1.5
+_MEAN_REWARD = {
+    "click": 1.0,
+    "graded": float(_GRADED @ _GRADED_SHARES),
+    "revenue": math.exp(_REVENUE_SPREAD**2 / 2),
+}
+_LOYALTY = 0.8  # the chance that a returning user asks their own query
+_COLUMNS = (
+    "impression_id",
+    "query_id",
+    "doc_id",
+    "position",
+    "click",
+    "reward",
+    "user_id",
+    "timestamp",
+    "device",
+    "propensity",
+    "shuffled",
+    "logger",
+)
+
+
+@dataclass(frozen=True)
+class Simulator:
+    scenario: Scenario
+    world: World
+    loggers: list[Policy]
+    propensities: Array  # by device and shown position
+    devices: list[str] = field(default_factory=list)
+    scores: dict[str, Policy] = field(default_factory=dict)
+    runs: dict[str, Policy] = field(default_factory=dict)
+
+    @staticmethod
+    def of(scenario: Scenario) -> "Simulator":
+        seed = scenario.world_seed
+        world = replace(
+            World.drawn(scenario.queries, scenario.docs, seed), scale=scenario.attractiveness
+        )
+        scores = _named("--score", scenario.score or (() if scenario.run else ("new",)), 0.3, 1000)
+        runs, devices = (
+            _named("--run", scenario.run, 0.3, 1000),
+            _named("--device", scenario.device, 1, 10),
+        )
+        for name in (*scores, *runs):
+            if name in (LOGGED, *_COLUMNS) or (name in scores and name in runs):
+                raise RanklensError(f"The name {quote(name)} is taken. Give the candidate another.")
+        if devices and scenario.continuation:
+            raise RanklensError(
+                "--device gives each an η, which cascade users (--continuation) lack."
+            )
+        if parse_time(scenario.start) is None:
+            raise RanklensError(
+                f"--start {quote(scenario.start)} is not a date such as 2026-01-31."
+            )
+        policies = {
+            name: world.policy(noise, seed + 2 + n)
+            for n, (name, noise) in enumerate((scores | runs).items())
+        }
+        positions = np.arange(1.0, min(scenario.depth or scenario.docs, scenario.docs) + 1)
+        return Simulator(
+            scenario,
+            world,
+            [
+                world.policy(scenario.logging_noise, seed + 1 + 1000 * n)
+                for n in range(scenario.loggers)
+            ],
+            np.array([positions**-eta for eta in devices.values() or [scenario.eta]]),
+            list(devices),
+            {name: policies[name] for name in scores},
+            {name: policies[name] for name in runs},
+        )
+
+    @property
+    def depth(self) -> int:
+        return int(self.propensities.shape[1])
+
+    def table(self) -> pa.Table:
+        return pa.concat_tables(self.blocks())
+
+    def run_table(self, name: str) -> pa.Table:
+        return self.runs[name].as_run()
+
+    def blocks(self) -> Iterator[pa.Table]:
+        rng, total = np.random.default_rng([self.scenario.seed, 0x5EED]), self.scenario.impressions
+        orders = np.array([logger.order for logger in self.loggers])
+        size = max(1, BLOCK_ROWS // orders.shape[2])
+        for first in range(0, total, size):
+            yield self._block(rng, orders, np.arange(first, min(first + size, total)))
+
+    def _block(self, rng: np.random.Generator, orders: Array, numbers: Array) -> pa.Table:
+        scenario, count, (_, queries, docs) = self.scenario, len(numbers), orders.shape
+        query, described = rng.integers(queries, size=count), {}
+        if scenario.users:
+            user = described["user_id"] = (
+                scenario.users * rng.random(count) ** scenario.user_skew
+            ).astype(np.int64)
+            own = mix(mix(user.view(np.uint64)) + np.uint64(scenario.seed)) % np.uint64(queries)
+            query = np.where(rng.random(count) < _LOYALTY, own.view(np.int64), query)
+        logger = rng.integers(len(orders), size=count)
+        order = orders[logger, query]
+        if len(orders) > 1:
+            described["logger"] = logger + 1
+        if scenario.swaps:
+            rows = np.flatnonzero(rng.random(count) < scenario.swaps)
+            other = rng.integers(self.depth, size=len(rows))
+            order[rows, 0], order[rows, other] = order[rows, other], order[rows, 0]
+        if scenario.shuffled:
+            shuffled = rng.random(count) < scenario.shuffled
+            order[shuffled, : self.depth] = rng.permuted(order[shuffled, : self.depth], axis=1)
+            described["shuffled"] = shuffled.astype(np.int8)
+        doc = query[:, None] * docs + order
+        device = rng.integers(len(self.propensities), size=count)
+
+        owners, position = (
+            np.repeat(np.arange(count), docs),
+            np.tile(np.arange(1, docs + 1, dtype=np.int32), count),
+        )
+        reward = np.pad(
+            self._rewards(rng, doc[:, : self.depth], device), ((0, 0), (0, docs - self.depth))
+        )
+        unshown = position > self.depth if self.depth < docs else None
+        columns = {
+            "impression_id": (numbers + scenario.seed * 10**10).take(owners),
+            "query_id": query.take(owners),
+            "doc_id": doc.ravel(),
+            "position": pa.array(position, mask=unshown),
+            "click" if scenario.rewards == "click" else "reward": reward.ravel(),
+            **{name: policy.scores.take(doc.ravel()) for name, policy in self.scores.items()},
+            **{name: values.take(owners) for name, values in described.items()},
+        }
+        if self.devices:
+            columns["device"] = pa.array(self.devices).take(device.take(owners))
+            chances = self.propensities[device.take(owners), np.minimum(position, self.depth) - 1]
+            columns["propensity"] = pa.array(chances, mask=unshown)
+        if scenario.days:
+            elapsed = (numbers + 0.5) / scenario.impressions * scenario.days * MICROS_PER_DAY
+            seconds = ((parse_time(scenario.start) or 0) + elapsed.astype(np.int64)) // 1_000_000
+            columns["timestamp"] = pa.array(seconds.take(owners), pa.timestamp("s", "UTC"))
+        return pa.table(columns)
+
+    def _rewards(self, rng: np.random.Generator, shown: Array, device: Array) -> Array:
+        attractiveness, continuation = (
+            self.world.attractiveness.take(shown),
+            self.scenario.continuation,
+        )
+        if continuation is None:
+            click = rng.random(shown.shape) < attractiveness * self.propensities[device]
+        else:
+            click = rng.random(shown.shape) < attractiveness
+            stops = click & (rng.random(shown.shape) >= continuation)
+            click &= stops.cumsum(axis=1) == stops
+        if self.scenario.rewards == "click":
+            return np.asarray(click, np.int8)
+        graded = self.scenario.rewards == "graded"
+        reward = np.zeros(shown.shape, np.int8 if graded else np.float64)
+        count = int(click.sum())
+        reward[click] = (
+            rng.choice(_GRADED, count, p=_GRADED_SHARES)
+            if graded
+            else rng.lognormal(0, _REVENUE_SPREAD, count)
+        )
+        return reward
+
+    def truth(self, metrics: list[Metric]) -> list[Truth]:
+        world, depth, scenario = self.world, self.depth, self.scenario
+        shown_share = np.mean(
+            [logger.order.argsort(axis=1) < depth for logger in self.loggers], axis=0
+        )
+        logged = np.mean([world.by_place(logger)[:depth] for logger in self.loggers], axis=0)
+        swapped = np.append(logged.mean(), logged[1:] + (logged[0] - logged[1:]) / depth)
+        logged = logged + scenario.swaps * (swapped - logged)
+        logged = logged + scenario.shuffled * (logged.mean() - logged)
+        policies = (self.scores | self.runs).items()
+        places = {LOGGED: (logged, logged)} | {
+            n: (world.by_place(p, shown_share), world.by_place(p)) for n, p in policies
+        }
+        truths = []
+        for metric in metrics:
+            if metric.family == "clicks" and scenario.continuation:
+                raise RanklensError(
+                    "clicks@k needs a chance of looking per position, which cascade users lack."
+                )
+            for ranker, (seen, whole) in places.items():
+                gain, value = (gathered(metric, each, self.propensities) for each in (seen, whole))
+                mean, total = _MEAN_REWARD[scenario.rewards], float(logged.sum())
+                truths.append(
+                    Truth(
+                        ranker,
+                        str(metric),
+                        gain * mean,
+                        gain / total if total else None,
+                        value * mean,
+                    )
+                )
+        return truths
+
+
+def gathered(metric: Metric, by_place: Array, propensities: Array | None = None) -> float:
+    """The metric of an order with this attractiveness at each place."""
+    discounts = metric.discount(propensities).values.mean(axis=0)
+    return float(discounts.take(np.arange(1, len(by_place) + 1), mode="clip") @ by_place)
+
+
+def _named(option: str, items: tuple[str, ...], default: float, most: float) -> dict[str, float]:
+    named = {}
+    for item in items:
+        name, equals, text = item.partition("=")
+        try:
+            number = float(text) if equals else default
+        except ValueError:
+            number = math.nan
+        if not name or name in named or not 0 <= number <= most:
+            raise RanklensError(
+                f"{option} {quote(item)} is not NAME=NUMBER with a new name and a number from 0 to {most}."
+            )
+        named[name] = number
+    return named

@@ -1,0 +1,1 @@
+"""Sums that merge, and the intervals made from them."""

@@ -1,0 +1,1 @@
+"""Where bytes live: local and remote paths, safe writing and temporary files."""

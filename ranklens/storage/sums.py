@@ -1,0 +1,75 @@
+"""Sums by key, for more keys than fit in memory."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ranklens.arrays import ragged
+from ranklens.arrays.index import KeyIndex
+from ranklens.arrays.rows import Rows
+from ranklens.storage.locations import Location
+from ranklens.storage.spill import Spill, SpillWriter
+
+MEMORY_BYTES = 32 << 20
+
+
+def summed(parts: Iterable[Rows]) -> Rows:
+    """One row per `key`. Columns named `sum:...` add up; the others are the same for a key."""
+    total = Rows()
+    for part in parts:
+        rows = Rows.concat([total, part]) if total else part
+        order, starts = ragged.group_by(rows["key"])
+        groups, firsts = ragged.owners(starts), order[starts[:-1]]
+        total = Rows(
+            {
+                name: np.bincount(groups, column.take(order))
+                if name.startswith("sum:")
+                else column.take(firsts)
+                for name, column in rows.items()
+            }
+        )
+    return total
+
+
+class SumWriter:
+    """Adds up rows as `summed` does while their keys fit in memory, then spills by `home`."""
+
+    def __init__(self, folder: Location, home: str) -> None:
+        self._writer = SpillWriter(folder, buffer_bytes=0)
+        self._home = home
+        self._known = Rows()
+        self._index: KeyIndex | None = None
+        self._new: list[Rows] = []
+
+    def add(self, rows: Rows) -> None:
+        if self._index:
+            found = self._index.find(rows["key"])
+            known = np.flatnonzero(found != self._index.absent)
+            for name, column in self._known.items():
+                if name.startswith("sum:"):
+                    np.add.at(column, found.take(known), rows[name].take(known))
+            rows = rows.filter(found == self._index.absent)
+        if rows.count:
+            self._new.append(rows)
+        if sum(part.count for part in self._new) > self._known.count // 2:
+            self._learn()
+            if sum(column.nbytes for column in self._known.values()) > MEMORY_BYTES:
+                self._spill()
+            else:
+                self._index = KeyIndex(self._known["key"])
+
+    def _learn(self) -> None:
+        if self._new:
+            new = summed([Rows.concat(self._new)])
+            self._known = Rows.concat([self._known, new]) if self._known else new
+            self._new = []
+
+    def _spill(self) -> None:
+        known, self._known, self._index = self._known, Rows(), None
+        if known:
+            self._writer.add(known, known[self._home])
+
+    def finish(self) -> Spill:
+        self._learn()
+        self._spill()
+        return self._writer.finish()
