@@ -227,7 +227,7 @@ class Options(Declared):
         str, "FILE", "Write the curve as the CSV that --propensities reads.",
         _OUTPUT, commands=("propensity",))
 
-    jobs: int | None = option(int, "N", "Threads. Default: one per core.", _RUNNING, between=(1, 1024))
+    jobs: int | None = option(int, "N", "Cores to use. Default: all.", _RUNNING, between=(1, 1024))
     scheduler: str | None = option(str, "ADDRESS", "Do the work on this Dask cluster.", _RUNNING)
     temp_dir: str | None = option(
         str, "FOLDER", "Where temporary files go. A cluster's workers must all reach it.", _RUNNING)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.arrays.keys import mix
+from ranklens.arrays.ragged import true_rows
 
 
 class KeyIndex:
@@ -34,7 +35,7 @@ class KeyIndex:
         found: Array = table.take((spread >> shift).view(np.int64), mode="wrap").astype(np.int64)
         other = self._keys.take(found, mode="wrap") != keys
         other &= found != self.absent
-        rows = np.flatnonzero(other)
+        rows = true_rows(other)
         if len(rows) and level + 1 < len(self._levels):
             found[rows] = self._find(keys.take(rows), mix(spread.take(rows)), level + 1)
         else:

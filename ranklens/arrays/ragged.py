@@ -11,11 +11,19 @@ def starts_of(counts: Array) -> Array:
     return starts
 
 
+def true_rows(mask: Array) -> Array:
+    """As `np.flatnonzero`, which is three times slower just below a density of a tenth."""
+    count = np.count_nonzero(mask)
+    if not len(mask) // 40 < count <= len(mask) // 10:
+        return np.flatnonzero(mask)
+    return np.flatnonzero(np.concatenate([mask, np.ones(len(mask) // 9 - count + 2, bool)]))[:count]
+
+
 def starts_at(changes: Array) -> Array:
     """The groups of rows, given whether each row after the first differs from the one before."""
     edges = np.ones(len(changes) + 2, bool)
     edges[1:-1] = changes
-    return np.flatnonzero(edges)
+    return true_rows(edges)
 
 
 def runs_in(values: Array) -> Array:
@@ -55,12 +63,11 @@ def sort_order(*keys: Array) -> Array:
     if bits > 63:
         return np.lexsort(keys[::-1])
     # Sorting packed values is several times faster than argsort.
-    packed: Array = keys[0].astype(np.int32 if bits < 32 else np.int64)
-    for key, width in zip(keys[1:], widths[1:], strict=True):
+    packed: Array = keys[0].astype(np.uint32 if bits <= 32 else np.int64)
+    rows = np.arange(count, dtype=packed.dtype)
+    for key, width in zip((*keys[1:], rows), (*widths[1:], row_bits), strict=True):
         packed <<= width
-        packed |= key
-    packed <<= row_bits
-    packed |= np.arange(count, dtype=packed.dtype)
+        np.bitwise_or(packed, key, out=packed, dtype=packed.dtype, casting="unsafe")
     packed.sort()
     packed &= (1 << row_bits) - 1
     return packed.astype(np.int64, copy=False)

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens.arrays import Array
+from ranklens.arrays.keys import text_layout
 
 
 def as_text(ids: pa.Array) -> pa.Array:
@@ -16,11 +17,27 @@ def as_text(ids: pa.Array) -> pa.Array:
 
 def changes(column: Any) -> Array:
     """Whether each row after the first differs from the one before."""
-    if isinstance(column, pa.Array) and column.type != pa.int64():
+    if isinstance(column, np.ndarray) or column.type == pa.int64():
+        values = np.asarray(column)
+        differs: Array = values[1:] != values[:-1]
+        return differs
+    bounds, data = text_layout(column)
+    width = int(bounds[1] - bounds[0]) if len(column) else 0
+    if not (8 <= width <= 64 and (bounds[1:] - bounds[:-1] == width).all()):
         return np.asarray(pc.not_equal(column[1:], column[:-1]))
-    values = np.asarray(column)
-    result: Array = values[1:] != values[:-1]
-    return result
+    # Ids of one length, such as UUIDs, compare faster as a block of bytes than one by one.
+    data = data[bounds[0] : bounds[-1]]
+    unequal, differs = data[width:] != data[:-width], np.zeros(len(column) - 1, np.uint64)
+    for offset in {*range(0, width - 7, 8), width - 8} if len(differs) else ():
+        differs |= np.ndarray(len(differs), np.uint64, unequal, offset, (width,))
+    return np.asarray(differs != 0)
+
+
+def take(column: Any, rows: Array) -> Any:
+    """Arrow's own `take` is slower than numpy's for numbers."""
+    if isinstance(column, np.ndarray) or column.type != pa.int64():
+        return column.take(rows)
+    return pa.array(column.to_numpy().take(rows))
 
 
 def _joined(columns: list[Any]) -> Any:
@@ -39,7 +56,7 @@ class Rows(dict[str, Any]):
         return len(next(iter(self.values()), ()))
 
     def take(self, rows: Array) -> "Rows":
-        return Rows({name: column.take(rows) for name, column in self.items()})
+        return Rows({name: take(column, rows) for name, column in self.items()})
 
     def filter(self, keep: Array) -> "Rows":
         return self if keep.all() else self.take(np.flatnonzero(keep))

@@ -137,7 +137,7 @@ def _read_log(command: str, paths: list[str], given: dict[str, Any]) -> int:
         report.check_installed()
     with progress_bar(delivery.quiet) as progress:
         request = Request(
-            paths, options, progress, {"--html": delivery.html} if delivery.html else {}
+            paths, options, progress, True, {"--html": delivery.html} if delivery.html else {}
         )
         result = (
             measuring.run(request) if command == "propensity" else estimating.run(command, request)

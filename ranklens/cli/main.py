@@ -1,5 +1,7 @@
 """The entry point. Whatever goes wrong, the exit code is never that of a verdict."""
 
+import atexit
+import gc
 import os
 import sys
 from typing import NoReturn
@@ -12,6 +14,8 @@ ERROR = 2
 
 def main() -> NoReturn:
     stop_on_signals()
+    gc.set_threshold(200_000)  # importing makes many objects and no garbage
+    atexit.register(gc.freeze)  # nor is a last collection worth its time
     try:
         from ranklens.cli.app import build_app
 

@@ -34,6 +34,8 @@ def load_array_libraries() -> None:
     if "pyarrow" in sys.modules:
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the shards already use every core
+    if sys.platform == "linux":
+        _keep_freed_memory()
     # pyarrow imports pandas at its first conversion, in 0.2 s, unless it once found none.
     finder = _NoPandas()
     sys.meta_path.insert(0, finder)
@@ -43,6 +45,16 @@ def load_array_libraries() -> None:
         pyarrow.array([0])
     finally:
         sys.meta_path.remove(finder)
+
+
+def _keep_freed_memory() -> None:
+    """By default glibc returns each chunk's arrays to the kernel, and faults them in again."""
+    import ctypes
+
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 128 << 20)
+        mallopt(mmap_threshold, 32 << 20)
 
 
 class _NoPandas:

@@ -1,16 +1,19 @@
 """What every command that reads a log holds while it runs."""
 
 import os
+import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
 from ranklens.analysis.log_health import check_something_left
+from ranklens.engine.cluster import cluster_at
+from ranklens.engine.forks import Forks
 from ranklens.engine.scan import scan
 from ranklens.engine.tasks import Job
-from ranklens.engine.workers import Progress, Workers, workers_for
+from ranklens.engine.workers import Progress, Threads, Workers
 from ranklens.errors import RanklensError
 from ranklens.logs.layout import Needs
 from ranklens.logs.log import Log
@@ -27,6 +30,7 @@ class Request:
     inputs: Sequence[Any]
     options: Options
     progress: Progress | None = None
+    may_fork: bool = False  # the process is ranklens's own
     other_outputs: Mapping[str, str] = field(
         default_factory=dict
     )  # that the caller will write, by option
@@ -84,6 +88,20 @@ class Session:
         return harvest, Receipt(+counts, receipt.sums, receipt.sample)
 
 
+def _workers(request: Request) -> AbstractContextManager[Workers]:
+    options = request.options
+    if options.scheduler:
+        return cluster_at(options.scheduler, request.progress)
+    # The object stores' clients keep threads and sockets, which a fork would break.
+    remote = (
+        "://" in repr((request.inputs, options, request.other_outputs))
+        if request.may_fork
+        else True
+    )
+    kind = Forks if sys.platform == "linux" and not remote else Threads
+    return nullcontext(kind(options.jobs, request.progress))
+
+
 @contextmanager
 def session_for(request: Request) -> Iterator[Session]:
     options = request.options
@@ -95,7 +113,7 @@ def session_for(request: Request) -> Iterator[Session]:
         output.check_writable(option)
     with scratch_folder(options.temp_dir) as scratch:
         sources = find_sources(request.inputs, scratch)
-        with workers_for(options.jobs, options.scheduler, request.progress) as workers:
+        with _workers(request) as workers:
             session = Session(options, sources, scratch, workers, outputs)
             session.protect(sources)
             if options.propensities and os.path.isfile(options.propensities):

@@ -100,7 +100,7 @@ class ReadShard:
             self.work.assembler.check_size(group)
             if layout.impression:
                 self._refuse_if_shuffled(group)
-                ends = np.unique([0, len(group) - 1])
+                ends = np.array([0, len(group) - 1][: len(group)])
                 edges.append(mix(group.keys[ends]))
                 _set_aside(aside, group, ends)
                 group = group.between(1, max(1, len(group) - 1))

@@ -147,6 +147,7 @@ class Assembler:
             labels["day"] = Labels([_day_name(day) for day in days.to_pylist()], codes)
         return Batch(
             group.starts,
+            group.lengths,
             group.keys,
             rows["position"],
             rows["reward"],

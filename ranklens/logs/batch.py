@@ -23,6 +23,7 @@ class Batch:
     """Whole, checked impressions. Each one's rows are in position order, the unshown ones last."""
 
     starts: Array
+    lengths: Array
     keys: Array  # per impression
     position: Array
     reward: Array
@@ -34,10 +35,6 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.keys)
-
-    @cached_property
-    def lengths(self) -> Array:
-        return np.diff(self.starts)
 
     @cached_property
     def longest(self) -> int:
@@ -53,6 +50,8 @@ class Batch:
 
     @cached_property
     def _bottom(self) -> Array:
+        if self.uniform:
+            return self.position[self.longest - 1 :: self.longest].astype(np.int64)
         return self.position.take(self.starts[1:] - 1)
 
     @cached_property
@@ -98,7 +97,7 @@ class Batch:
 
     @cached_property
     def rewarded(self) -> Array:
-        return np.flatnonzero(self.reward != 0)
+        return ragged.true_rows(self.reward != 0)
 
     @cached_property
     def queries(self) -> Array:

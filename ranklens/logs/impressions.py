@@ -8,7 +8,7 @@ import numpy as np
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import id_keys
-from ranklens.arrays.rows import Rows, changes
+from ranklens.arrays.rows import Rows, changes, take
 from ranklens.logs.values import distinct
 
 
@@ -22,7 +22,7 @@ class Impressions:
     def adjacent(rows: Rows) -> "Impressions":
         """Each run of rows with one id, taken for an impression."""
         starts = ragged.starts_at(changes(rows["impression"]))
-        return Impressions(rows, starts, id_keys(rows["impression"].take(starts[:-1])))
+        return Impressions(rows, starts, id_keys(take(rows["impression"], starts[:-1])))
 
     @staticmethod
     def regrouped(rows: Rows) -> "Impressions":
@@ -36,7 +36,7 @@ class Impressions:
 
     @cached_property
     def lengths(self) -> Array:
-        return np.diff(self.starts)
+        return self.starts[1:] - self.starts[:-1]
 
     @cached_property
     def owners(self) -> Array:
@@ -44,7 +44,7 @@ class Impressions:
 
     def heads(self, column: str) -> Any:
         """The value in each impression's first row."""
-        return self.rows[column].take(self.starts[:-1])
+        return take(self.rows[column], self.starts[:-1])
 
     def least(self, column: str) -> Array:
         return np.minimum.reduceat(self.rows[column], self.starts[:-1])

@@ -138,13 +138,27 @@ class RunTable:
         self.runs = dict(runs)
         self.lists, lists = _shared_index([run.keys for run in runs.values()])
         self.pairs, pairs = _shared_index([run.pairs for run in runs.values()])
-        self.start, self.length, self.first, self.tied = {}, {}, {}, {}
+        self.start, self.length, self._first, self.tied = {}, {}, {}, {}
         for (name, run), own_lists, own_pairs in zip(runs.items(), lists, pairs, strict=True):
             self.start[name] = _spread(run.starts[:-1], own_lists, self.lists, 0)
-            self.length[name] = _spread(np.diff(run.starts), own_lists, self.lists, 0)
-            self.first[name] = _spread(run.first, own_pairs, self.pairs, UNRANKED)
+            self.length[name] = _spread(
+                np.diff(run.starts).astype(np.int32), own_lists, self.lists, 0
+            )
+            # The narrowest type keeps the table in the cache. Its largest value marks the unlisted.
+            narrow = np.min_scalar_type(int(run.first.max(initial=0)) + 1)
+            self._first[name] = _spread(
+                run.first.astype(narrow), own_pairs, self.pairs, np.iinfo(narrow).max
+            )
             if run.tied is not None:
                 self.tied[name] = _spread(run.tied, own_pairs, self.pairs, 1)
+
+    def firsts(self, name: str, entries: Array) -> Array:
+        """Where the tie of each of the index's entries begins in a run's list, or UNRANKED."""
+        narrow = self._first[name].take(entries, mode="wrap")
+        firsts: Array = narrow.astype(np.int32)
+        if narrow.max() == (unlisted := self._first[name][-1]):
+            firsts += (narrow == unlisted) * np.int32(UNRANKED - int(unlisted))
+        return firsts
 
 
 def _shared_index(key_sets: list[Array]) -> tuple[KeyIndex, list[Array]]:

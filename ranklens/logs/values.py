@@ -93,6 +93,8 @@ def parse_ids(array: pa.Array) -> pa.Array:
     """Ids as int64 where they are whole numbers, else as bytes. An empty one is b""."""
     array = plain(array)
     kind = array.type
+    if kind == pa.int64() and not array.null_count:
+        return array
     if pa.types.is_floating(kind):
         array = pc.if_else(pc.is_nan(array), None, array)
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):

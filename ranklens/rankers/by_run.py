@@ -63,7 +63,7 @@ class RunOrder(Candidate):
         self.name, self.lookup = name, lookup
         table = lookup.table
         self.length = table.length[name].take(lookup.lists)
-        self.first = table.first[name].take(lookup.entries, mode="wrap")
+        self.first = table.firsts(name, lookup.entries)
         self.tied = table.tied[name].take(lookup.entries) if name in table.tied else None
         deepest_index = self.first.max()
         if deepest_index == UNRANKED:
@@ -86,6 +86,8 @@ class RunOrder(Candidate):
         return rows.pick(self.first), None if self.tied is None else rows.pick(self.tied)
 
     def unshown(self, discount: Discount) -> Array | None:
+        if self.ranks_all_in_used_positions and self.batch.all_shown:
+            return None  # its top documents are exactly the shown ones
         shown = None if self.batch.all_shown else self.batch.position != UNSHOWN
         return self.unshown_of_whole_list(discount, self.length, shown)
 

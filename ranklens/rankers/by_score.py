@@ -59,20 +59,29 @@ def rows_ahead(scores: Array, rows: Selection) -> tuple[Array, Array]:
     if comparisons > _COMPARISONS_PER_SORTED_ROW * len(scores):
         ahead, tied = _by_sorting(scores, batch)
         return rows.pick(ahead), rows.pick(tied)
+    if not batch.uniform:  # so that a window from the last impression's first row fits
+        scores = np.concatenate([scores, scores[: batch.longest]])
     counter = np.min_scalar_type(batch.longest)
     ahead, tied = np.empty(len(rows), counter), np.empty(len(rows), counter)
-    own, firsts = rows.pick(scores), rows.spread(batch.starts[:-1])
+    own, firsts = rows.pick(scores[: len(batch.position)]), rows.spread(batch.starts[:-1])
     for part, width in _alike_in_length(lengths, len(rows)):
-        steps = np.arange(width)[:, None]
-        others = scores.take(firsts[part] + steps, mode="wrap")
+        others = np.ascontiguousarray(
+            _windows(scores, width)[firsts[part]].view(scores.dtype).reshape(-1, width).T
+        )
         higher, equal = others > own[part], others == own[part]
         if isinstance(lengths, np.ndarray):
-            inside = steps.astype(counter) < lengths[part].astype(counter)
+            inside = np.arange(width, dtype=counter)[:, None] < lengths[part].astype(counter)
             higher &= inside
             equal &= inside
         ahead[part] = higher.view(np.uint8).sum(axis=0, dtype=counter)
         tied[part] = equal.view(np.uint8).sum(axis=0, dtype=counter)
     return ahead, tied
+
+
+def _windows(scores: Array, width: int) -> Array:
+    """Each row with those after it as one item, which numpy copies in one step."""
+    size = scores.itemsize
+    return np.ndarray(len(scores) - width + 1, f"V{width * size}", scores, strides=(size,))
 
 
 def _alike_in_length(lengths: Array | int, count: int) -> Iterator[tuple[Array | slice, int]]:

@@ -30,7 +30,7 @@ class Table:
         """Add up rows by key and segment. A column that is None counts them."""
         size = int(keys.max(initial=0)) + 1
         cells = keys.astype(np.int64, copy=False) if segments is None else segments * size + keys
-        if cells.max(initial=0) > 4 * len(cells) + 4096:
+        if (size if segments is None else cells.max(initial=0)) > 4 * len(cells) + 4096:
             distinct, cells = np.unique(cells, return_inverse=True)
             counts = np.bincount(cells)
             present = np.arange(len(distinct))

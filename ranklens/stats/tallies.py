@@ -39,7 +39,7 @@ class Tally:
         tables.append(table)
         if (
             len(tables) > 32
-            or sum(t.values.size for t in tables[1:]) > 500_000 + tables[0].values.size
+            or len(tables) * table.values.size > 500_000 + 2 * tables[0].values.size
         ):
             tables[:] = [Table.combined(tables)]
 

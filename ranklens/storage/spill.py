@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens.arrays import Array
-from ranklens.arrays.ragged import sort_order
+from ranklens.arrays.ragged import sort_order, starts_of
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError
 from ranklens.storage.locations import Location, is_url
@@ -54,9 +54,10 @@ def scratch_file(folder: Location) -> Iterator[tuple[Location, pa.NativeFile]]:
 @dataclass(frozen=True)
 class _Column:
     name: str
-    dtype: str  # of numpy
     kind: str  # "numbers", "integer ids" or "text ids"
     offset: int
+    stored: str = "u1"  # numpy types
+    dtype: str = "u1"
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ class _File:
                     buffers = [None, pa.py_buffer(bounds - bounds[0]), pa.py_buffer(text)]
                     rows[column.name] = pa.Array.from_buffers(pa.binary(), stop - first, buffers)
                 else:
-                    values = part(column.offset, column.dtype, first, stop)
+                    values = part(column.offset, column.stored, first, stop)
+                    values = values.astype(column.dtype, copy=False)
                     rows[column.name] = values if column.kind == "numbers" else pa.array(values)
             return rows
 
@@ -133,6 +135,13 @@ def in_bulk(parts: Iterator[Rows], least: int) -> Iterator[Rows]:
         yield Rows.concat(waiting)
 
 
+def _narrowed(values: Array) -> Array:
+    """Whole numbers in the smallest type that holds them, since writing is the slow part."""
+    if values.dtype.kind != "i" or values.itemsize == 1 or values.min() < 0:
+        return values
+    return values.astype(np.min_scalar_type(values.max()))
+
+
 class SpillWriter:
     def __init__(self, folder: Location, buffer_bytes: int = BUFFER_BYTES) -> None:
         self._folder = folder
@@ -161,7 +170,7 @@ class SpillWriter:
         rows, slices = Rows.concat(self._waiting), np.concatenate(self._slices)
         self._waiting, self._slices, self._bytes = [], [], 0
         order = sort_order(slices)
-        starts = np.searchsorted(slices.take(order), np.arange(FAN_OUT + 1, dtype=np.int16))
+        starts = starts_of(np.bincount(slices, minlength=FAN_OUT))
         columns = []
         with scratch_file(self._folder) as (location, stream):
             stream.write(starts.astype(np.int32))
@@ -171,10 +180,13 @@ class SpillWriter:
                     _, bounds, text = column.take(order).buffers()
                     stream.write(bounds[: 4 * (len(order) + 1)])
                     stream.write(text or b"")
-                    columns.append(_Column(name, "u1", "text ids", offset))
+                    columns.append(_Column(name, "text ids", offset))
                 else:
-                    values = np.asarray(column).take(order)
+                    original = np.asarray(column)
+                    values = _narrowed(original).take(order, mode="wrap")
                     stream.write(values.view(np.uint8))
                     kind = "integer ids" if isinstance(column, pa.Array) else "numbers"
-                    columns.append(_Column(name, values.dtype.str, kind, offset))
+                    columns.append(
+                        _Column(name, kind, offset, values.dtype.str, original.dtype.str)
+                    )
         self._files.append(_File(location, len(order), tuple(columns)))

@@ -117,7 +117,10 @@ def assert_same_numbers(result, expected, parts=("estimates", "comparisons")):
     assert wanted[parts[0]]
     assert found["log"]["impressions"] == wanted["log"]["impressions"]
     found, wanted = (flattened({part: whole[part] for part in parts}) for whole in (found, wanted))
-    assert found == pytest.approx(wanted, rel=1e-9, abs=1e-11)
+    assert found.keys() == wanted.keys()
+    for path, value in wanted.items():
+        close = pytest.approx(value, rel=1e-9, abs=1e-11) if isinstance(value, float) else value
+        assert found[path] == close, path
 
 
 def codes(result):

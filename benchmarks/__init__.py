@@ -1,0 +1,1 @@
+"""`make bench`: ranklens beside decoding alone, and beside DuckDB and Polars."""

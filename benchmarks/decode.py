@@ -1,0 +1,51 @@
+"""The floor: pyarrow decodes the used columns of every file below this folder, on all cores."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+
+def parquet(path, groups, wanted, threads):
+    file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+    paths = [column.path for column in file.schema]
+    used = [p for p in paths if path.parent.name != "log" or wanted & set(p.split("."))]
+    for _ in file.iter_batches(1 << 18, groups, used, use_threads=threads):
+        pass
+
+
+def text(path, wanted):
+    import pyarrow.csv as arrow_csv
+    import pyarrow.json as arrow_json
+
+    if path.suffix == ".jsonl":
+        for _ in arrow_json.open_json(path):
+            pass
+        return
+    used = [name for name in arrow_csv.open_csv(path).schema.names if name in wanted]
+    if path.suffix == ".csv":  # the fastest reader, which holds the whole table
+        arrow_csv.read_csv(path, convert_options=arrow_csv.ConvertOptions(include_columns=used))
+        return
+    for _ in arrow_csv.open_csv(
+        path, convert_options=arrow_csv.ConvertOptions(include_columns=used)
+    ):
+        pass
+
+
+if __name__ == "__main__":
+    wanted, tasks = set(sys.argv[1:]), []
+    logs = sorted(Path("log").iterdir())
+    for path in [*logs, *(p for p in Path().glob("*.parquet") if p.stem != "simulated")]:
+        if path.suffix != ".parquet":
+            text(path, wanted)
+            continue
+        groups = range(pq.read_metadata(path).num_row_groups) if len(logs) == 1 else None
+        cores = os.cpu_count()
+        parts = [groups[core::cores] for core in range(cores)] if groups else [None]
+        tasks += [
+            (path, part, wanted, groups == range(1)) for part in parts if part is None or part
+        ]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(pool.map(lambda task: parquet(*task), tasks))
