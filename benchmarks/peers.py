@@ -5,12 +5,11 @@ discount. Unlike it they assume no ties, gaps, repeats or bad values.
 """
 
 import json
-import math
 import sys
 from pathlib import Path
 
 NAMES = ("c0", "c1")
-DISCOUNTS = [1 / math.log2(place + 1) for place in range(1, 6)]
+DISCOUNTS = "[" + ", ".join(f"1 / log2({place + 1})" for place in range(1, 6)) + "]"
 
 
 def each(template):
@@ -30,7 +29,7 @@ def duckdb_sums(kind, path):
         if path.suffix == ".csv"
         else f"create view t as from '{path}'"
     )
-    sql(f"create macro discount(place) as coalesce({DISCOUNTS}::double[][place], 0)")
+    sql(f"create macro discount(place) as coalesce({DISCOUNTS}[place], 0)")
     extra = ""
     if kind == "run":
         sql(f"""create table lists as select query_id, doc_id, {each("discount({0}.rank) as {0}")}
@@ -51,7 +50,7 @@ def duckdb_sums(kind, path):
                 from ({clicks}) group by impression_id"""
     totals = f"select {each('sum({0}) as {0}, sum(({0} - base) ^ 2) as spread_{0}')} from ({terms})"
     found = sql(f"from (select count(*) as n from t where position = 1), ({totals}) {extra}")
-    return dict(zip(found.columns, found.fetchone(), strict=True))
+    return dict(zip(found.columns, found.fetchall()[0], strict=True))
 
 
 def polars_sums(kind, path):

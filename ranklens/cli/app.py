@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from ranklens import __version__
-from ranklens.cli.process import Finished, load_array_libraries
+from ranklens.cli.process import Finished, collect_garbage_from_here, load_array_libraries
 from ranklens.errors import redact
 from ranklens.options import Declared, Delivery, Options, Spec, flag
 from ranklens.simulation.scenario import Scenario
@@ -108,6 +108,7 @@ def _simulate(out: str, given: dict[str, Any]) -> int:
     from ranklens.cli.output import deliver, progress_bar
     from ranklens.commands import simulating
 
+    collect_garbage_from_here()
     delivery = Delivery.of(_own(Delivery, given))
     with progress_bar(delivery.quiet) as progress:
         result = simulating.run(out, Scenario.of(_own(Scenario, given)), progress)
@@ -122,6 +123,7 @@ def _read_log(command: str, paths: list[str], given: dict[str, Any]) -> int:
     from ranklens.commands.session import Request
     from ranklens.storage.locations import Location
 
+    collect_garbage_from_here()
     config, given = (
         (None, given)
         if given.get("no_config")

@@ -14,7 +14,7 @@ ERROR = 2
 
 def main() -> NoReturn:
     stop_on_signals()
-    gc.set_threshold(200_000)  # importing makes many objects and no garbage
+    gc.disable()  # until the imports are done, which make many objects and no garbage
     atexit.register(gc.freeze)  # nor is a last collection worth its time
     try:
         from ranklens.cli.app import build_app

@@ -1,5 +1,6 @@
 """Settings of the whole process, which suit a command line and would be rude in a library."""
 
+import gc
 import os
 import signal
 import sys
@@ -29,12 +30,18 @@ def stop_on_signals() -> None:
             signal.signal(number, stop)
 
 
+def collect_garbage_from_here() -> None:
+    gc.freeze()
+    gc.enable()
+
+
 def load_array_libraries() -> None:
     """Import numpy and pyarrow without the parts that only slow ranklens down."""
     if "pyarrow" in sys.modules:
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the shards already use every core
     if sys.platform == "linux":
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # one heap with numpy's
         _keep_freed_memory()
     # pyarrow imports pandas at its first conversion, in 0.2 s, unless it once found none.
     finder = _NoPandas()
@@ -53,7 +60,7 @@ def _keep_freed_memory() -> None:
 
     trim_threshold, mmap_threshold = -1, -3
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 128 << 20)
+        mallopt(trim_threshold, 64 << 20)
         mallopt(mmap_threshold, 32 << 20)
 
 

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from ranklens.arrays import Array
+from ranklens.arrays.ragged import true_rows
 from ranklens.estimators.click_models import Looks
 from ranklens.estimators.segments import Units
 from ranklens.estimators.terms import clipped_at
@@ -69,49 +70,53 @@ class Extremes:
     ) -> None:
         """Place only the rows that could beat a maximum. Soon there are few or none.
 
-        `known` are rows that already have their discounts, and cost little to try first.
+        `known` are rows that already have their discounts, and cost little to try first. A sample
+        goes next, so that even the first batch is not placed whole.
         """
-        ceiling = clipped_at(looks.ceiling(), self.clip)
+        ceiling, batch = clipped_at(looks.ceiling(), self.clip), orders[LOGGED].batch
         present = np.flatnonzero(units.total())
         bounds = {name: [order.bounds(d) for d in order.metrics] for name, order in orders.items()}
         among = [pair for pair in self.pairs if LOGGED not in pair]
         for pairs in (*([pair] for pair in self.pairs if LOGGED in pair), among):
-            if not self._open(pairs, bounds, ceiling, present, units.segment_count).any():
-                continue
-            self.meet(*known, pairs)
-            open_cells = self._open(pairs, bounds, ceiling, present, units.segment_count)
-            rows = _rows_in(open_cells, orders[LOGGED], units)
-            if len(rows):
-                names = {name for pair in pairs for name in pair}
-                discounts = {name: orders[name].discounts(rows) for name in names}
-                self.meet(discounts, looks.weights(rows), units.take(rows.owners), pairs)
+            for step in ("known", "sample", "all"):
+                needed = self._weights_needed(pairs, bounds, len(ceiling), units.segment_count)
+                positions = np.append(ceiling > needed[present].min(axis=0), False)
+                positions[0] = False
+                if not positions.any():
+                    break
+                if step == "known":
+                    self.meet(*known, pairs)
+                    continue
+                position = batch.position[: len(batch.position) // 16 if step == "sample" else None]
+                rows = Selection(batch, true_rows(positions.take(position, mode="clip")))
+                weights, of_rows = looks.weights(rows), units.take(rows.owners)
+                hopeful = weights > needed.take(of_rows.segments * len(ceiling) + rows.position)
+                if not hopeful.all():
+                    chosen = np.flatnonzero(hopeful)
+                    rows, weights, of_rows = (
+                        rows.subset(chosen),
+                        weights[chosen],
+                        of_rows.take(chosen),
+                    )
+                if len(rows):
+                    names = {name for pair in pairs for name in pair}
+                    self.meet(
+                        {n: orders[n].discounts(rows) for n in names}, weights, of_rows, pairs
+                    )
 
-    def _open(
+    def _weights_needed(
         self,
         pairs: list[Pair],
         bounds: Mapping[str, Sequence[tuple[Array | float, Array | float]]],
-        ceiling: Array,
-        present: Array,
+        positions: int,
         segments: int,
     ) -> Array:
-        """For each segment and position, whether a row there could beat a maximum."""
-        beatable = np.zeros((segments, len(ceiling) + 1), bool)
+        """For each segment and position, the weight above which a row could beat a maximum."""
+        needed = np.full((segments, positions), np.inf)
         for ahead, behind, metric, maxima in self._contests(pairs, segments):
-            most = (bounds[ahead][metric][1] - bounds[behind][metric][0]) * ceiling
-            beatable[present, 1:-1] |= most[1:] > maxima[present, None]
-        return beatable
+            gap = np.maximum(bounds[ahead][metric][1] - bounds[behind][metric][0], 1e-200)
+            np.minimum(needed, (maxima[:, None] * (1 + 1e-12) + 1e-50) / gap, out=needed)
+        return needed
 
     def table(self) -> Table:
         return Table.per_segment("max", self._maxima)
-
-
-def _rows_in(cells: Array, logged: Order, units: Units) -> Selection:
-    batch, positions = logged.batch, cells.any(axis=0)
-    if not positions.any():
-        return Selection(batch, np.zeros(0, np.int64))
-    rows = Selection(batch, np.flatnonzero(positions.take(batch.position, mode="clip")))
-    if units.segment_count == 1:
-        return rows
-    return rows.subset(
-        np.flatnonzero(cells.take(rows.spread(units.segments) * cells.shape[1] + rows.position))
-    )

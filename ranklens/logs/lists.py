@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -73,7 +74,7 @@ class Items:
         )
         self.starts = ragged.starts_of(np.maximum(lengths, 1))
         self.parents = ragged.owners(self.starts)
-        self.order = ragged.offsets(self.starts)
+        self.order = np.arange(len(self.parents)) - self.starts.take(self.parents)
         self.blank = (lengths == 0).take(self.parents) if not lengths.all() else None
         items = {n: c.take(self.parents) for n, c in columns.items() if n not in lists}
         for name, column in lists.items():
@@ -87,12 +88,12 @@ class Items:
                 sources = ragged.starts_of(own).take(self.parents) + self.order
                 lacking = self.order >= own.take(self.parents)
                 items[name] = items[name].take(pa.array(sources, mask=lacking))
-        self.cells = Cells(
-            outer.reader,
-            items,
-            len(self.parents),
-            lambda item: f"{outer.locate(int(self.parents[item]))}, item {self.order[item] + 1}",
-        )
+        locate = partial(_locate_item, outer, self.parents, self.order)
+        self.cells = Cells(outer.reader, items, len(self.parents), locate)
+
+
+def _locate_item(outer: Cells, parents: Array, order: Array, item: int) -> str:
+    return f"{outer.locate(int(parents[item]))}, item {order[item] + 1}"
 
 
 def first_showings(

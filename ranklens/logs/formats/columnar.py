@@ -10,6 +10,7 @@ from ranklens.logs.formats import base
 from ranklens.logs.formats.base import Chunk, NestedReader, Span, Wanted, even_spans, is_list
 from ranklens.logs.sources import Source
 
+_CHUNK_ROW_BYTES = 30
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
 
 
@@ -54,12 +55,15 @@ class ParquetReader(NestedReader):
         return self.paths[name][0]
 
     def _batch_size(self, group_number: int, wanted: Wanted) -> int:
-        """Fewer rows where each holds a list."""
-        if not any(is_list(self.columns[name]) for name in wanted):
-            return base.CHUNK_ROWS
-        group = self._file.metadata.row_group(group_number)
-        values = max(group.column(i).num_values for i in range(group.num_columns))
-        return max(1, int(base.CHUNK_ROWS * max(1, group.num_rows) // max(1, values)))
+        """Fewer rows where they are wide, or each holds a list."""
+        kinds = [self.columns[name] for name in wanted]
+        width = sum(kind.bit_width / 8 if pa.types.is_primitive(kind) else 16 for kind in kinds)
+        rows = base.CHUNK_ROWS * min(1, _CHUNK_ROW_BYTES / width)
+        if any(map(is_list, kinds)):
+            group = self._file.metadata.row_group(group_number)
+            values = max(group.column(i).num_values for i in range(group.num_columns))
+            rows *= max(1, group.num_rows) / max(1, values)
+        return max(1, int(rows))
 
 
 class TableReader(NestedReader):

@@ -54,7 +54,8 @@ class DelimitedReader(Reader):
                 raise RanklensError(f"{self.source.name} has two columns named {quote(name)}.")
         types = {n: pa.float64() if kind == "number" else pa.string() for n, kind in wanted.items()}
         unclosed: Block | None = None
-        for block in self._file.blocks(self._start, span):
+        smaller = 1 if "number" in wanted.values() else 3  # lists as text grow when they are split
+        for block in self._file.blocks(self._start, span, smaller):
             if unclosed:
                 block = Block(unclosed.data + block.data, unclosed.offset)
             table = self._table(block, types)

@@ -83,7 +83,7 @@ class TextFile:
     def is_last(self, span: Span | None) -> bool:
         return span is None or self._line_start(span[1]) == self._size
 
-    def blocks(self, start: int, span: Span | None) -> Iterator[Block]:
+    def blocks(self, start: int, span: Span | None, smaller: int = 1) -> Iterator[Block]:
         """The lines from `start` on, or those of them that begin in `span`."""
         left = self._size - start if self._seekable else 1 << 62
         if span:
@@ -92,7 +92,7 @@ class TextFile:
         carried = bytearray()
         with self._open(start) as stream:
             while left > 0:
-                size = min(left, BLOCK_BYTES, HEAD_BYTES if self.complete else left)
+                size = min(left, BLOCK_BYTES // smaller, HEAD_BYTES if self.complete else left)
                 data = bytearray(len(carried) + size)
                 data[: len(carried)] = carried
                 with memoryview(data) as view:
