@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test calibrate bench
+.PHONY: demo test calibrate bench samples
 
 demo: .venv/core
 	$(BIN)/ranklens estimate sample_logs/clicks.csv --score new --eta 1
@@ -15,6 +15,9 @@ test: .venv/dev
 
 calibrate: .venv/core
 	$(BIN)/python -m studies.calibrate
+
+samples: .venv/core
+	$(BIN)/python sample_logs/make.py
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks.run $(ARGS)

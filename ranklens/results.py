@@ -93,6 +93,15 @@ class Sensitivity:
 
 
 @dataclass(frozen=True)
+class WeightBin:
+    """The weights above half of `up_to`, and no larger than it."""
+
+    up_to: float
+    row_share: float
+    mass_share: float
+
+
+@dataclass(frozen=True)
 class Weights:
     """Of the rewarded rows, after any clipping."""
 
@@ -101,6 +110,7 @@ class Weights:
     max: float | None
     p99: float | None
     top_share: float | None
+    histogram: list[WeightBin] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

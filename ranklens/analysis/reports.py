@@ -100,7 +100,8 @@ def compare_result(view: View, options: Options) -> Result:
         view, Margin.parse(options.margin), options.each_segment, options.trust_propensities
     ).judge()
     by_row = result.comparison_of() | replace(result, comparisons=judged).comparison_of()
-    told = [c.explanation or "" for c in judged if c.segment is None or c.verdict == "worse"]
+    worst_first = sorted(judged, key=lambda c: (c.verdict != "worse", c.verdict != "inconclusive"))
+    told = [c.explanation or "" for c in worst_first if c.segment is None or c.verdict == "worse"]
     gate = {
         name: getattr(options, name)
         for name in ("baseline", "margin", "each_segment", "trust_propensities")

@@ -9,7 +9,7 @@ from ranklens.analysis.evidence import Evidence
 from ranklens.analysis.rows import View
 from ranklens.arrays import Array
 from ranklens.options import LOGGED
-from ranklens.results import ClipStep, PositionStats, Sensitivity, Weights
+from ranklens.results import ClipStep, PositionStats, Sensitivity, WeightBin, Weights
 from ranklens.stats.summary import Summary
 from ranklens.stats.table import Table
 
@@ -84,7 +84,14 @@ def weight_stats(summary: Summary) -> Weights:
         min(summary.table("largest").total("weight"), clip or math.inf),
         float(below + (above - below) * (rank % 1)),
         float(in_top @ weights / (rows @ weights)),
+        _histogram(weights, rows),
     )
+
+
+def _histogram(weights: Array, rows: Array) -> list[WeightBin]:
+    doublings = np.ceil(np.log2(weights) - 1e-9).astype(np.int64)
+    shares = (np.bincount(doublings, each / each.sum()).tolist() for each in (rows, rows * weights))
+    return [WeightBin(2.0**power, *pair) for power, pair in enumerate(zip(*shares, strict=True))]
 
 
 def clip_ladder(view: View) -> list[ClipStep]:

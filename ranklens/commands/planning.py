@@ -66,6 +66,11 @@ class Intent:
                 "clicks@k needs the chance of looking at each position: --eta or --propensities, "
                 "under the position-based click model."
             )
+        if self.pooled and self.model.name == "cascade":
+            raise RanklensError(
+                "--estimator pooled averages propensities over impressions, which is biased when they "
+                "depend on the rewards, as under --click-model cascade. Use ips or snips."
+            )
         if options.movers and not self.rankers:
             raise RanklensError(
                 "--movers needs a candidate. Give one with --score, --rank or --run."

@@ -1,7 +1,7 @@
 """The table of showings and rewards per pair and cell, which need not fit in memory.
 
 A pair is a query and a document. A cell is a position; under the cascade model it is 1 for a row
-with no reward above it, and r + 1 for a row whose only reward above is at position r.
+with no reward above it, and r + 1 for the row right after a reward at position r.
 """
 
 from collections.abc import Iterator
@@ -42,9 +42,7 @@ class PairCollector:
     def add(self, batch: Batch) -> None:
         design, cells = self._design, batch.position
         if design.model == "cascade":
-            above, latest = rewards_above(batch)
-            stop = np.append(batch.position[batch.rewarded], 0).take(latest) + 1
-            cells = np.where((above > 1) | (cells == UNSHOWN), CELLS, np.where(above == 1, stop, 1))
+            cells = _cascade_cells(batch)
         usable = cells < CELLS
         if design.randomized:
             # Shuffled rows are alike within a list length, or under the cascade within a position.
@@ -67,6 +65,13 @@ class PairCollector:
 
     def finish(self) -> Harvest:
         return Harvest(spills={"pairs": self._writer.finish()})
+
+
+def _cascade_cells(batch: Batch) -> Array:
+    """Rows further below a reward are no use: the rewards between tell whether the user went on."""
+    above, _ = rewards_above(batch)
+    after_reward = np.roll(np.where(batch.reward != 0, batch.position + 1, CELLS), 1)
+    return np.where(batch.position == UNSHOWN, CELLS, np.where(above == 0, 1, after_reward))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ranklens.results import (
 )
 
 _ESTIMATORS = {
-    "ips": "ips: the metric per impression, with each reward divided by its chance of being seen.",
+    "ips": "ips: the metric per impression, each reward divided by its chance to be seen.",
     "snips": "snips: the same as a share of all corrected reward.",
     "pooled": "pooled: as ips, with those chances averaged per query and document.",
 }
@@ -128,6 +128,12 @@ def segments(result: Result) -> Iterator[Grid]:
         pairs = [
             paired.get((ranker, metric, estimator, segment_text(e.segment))) for e in estimates
         ]
+        if (
+            estimator == "snips"
+            and (ranker, metric, "ips") in series
+            and not any(map(_verdict, pairs))
+        ):
+            continue  # it gives the same lifts
         if result.comparisons and not pairs[0]:
             continue  # the baseline's values follow from the others' rows
         sizes = [

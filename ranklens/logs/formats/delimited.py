@@ -45,7 +45,8 @@ class DelimitedReader(Reader):
 
     def sample(self, column: str) -> list[str]:
         size = self._head.find(b"\n", 1 << 15) + 1 or None
-        table = self._parse(bytearray(self._head[:size]), {column: pa.string()}, lambda _: "skip")
+        head = self._head[:size].decode(errors="replace").encode()
+        table = self._parse(bytearray(head), {column: pa.string()}, lambda _: "skip")
         return [value.strip() for value in table.column(0).to_pylist() if value.strip()]
 
     def read(self, span: Span | None, wanted: Wanted, threads: bool = False) -> Iterator[Chunk]:

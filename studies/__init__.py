@@ -1,0 +1,1 @@
+"""Seeded simulation studies. Each prints a Markdown table that the docs hold."""

@@ -1,0 +1,142 @@
+"""How often the gate gives a false verdict at a true tie, and how often it finds a true gain."""
+
+import sys
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from statistics import NormalDist
+
+import numpy as np
+
+import ranklens
+from ranklens.simulation.world import Policy
+from studies.common import log_of, over_seeds, print_table, simulator
+
+TRUE_GAIN = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    world: dict = field(default_factory=dict)
+    candidates: int = 1
+    looks: int = 1
+
+
+CASES = {
+    "standard world": Case(),
+    "η = 2, 50 positions": Case({"eta": 2, "docs": 50}),
+    "1% of impressions clicked": Case({"attractiveness": 0.0145}),
+    "1% of rows clicked": Case({"attractiveness": 0.145}),
+    "200 impressions": Case({"impressions": 200}),
+    "log-normal revenue": Case({"rewards": "revenue"}),
+    "heavy users": Case({"users": 500, "user_skew": 3}),
+    "ten candidates": Case(candidates=10),
+    "30 daily looks": Case({"impressions": 15_000}, looks=30),
+}
+
+
+def rival(source, lift, seed):
+    """A ranker as noisy as production, but with each query's order chosen to give this true lift."""
+    world, rng = source.world, np.random.default_rng(seed)
+    grades = world.grades + rng.normal(0, 1.5, (64, *world.grades.shape))
+
+    def dcg(noisy):
+        top = np.argsort(-noisy, axis=-1)[..., :10]
+        return np.take_along_axis(np.broadcast_to(world.attractiveness, noisy.shape), top, -1) @ (
+            1 / np.log2(np.arange(2, 12))
+        )
+
+    values, goal = dcg(grades), dcg(source.loggers[0].noisy_grades).sum() * (1 + lift)
+    queries, choice = np.arange(values.shape[1]), np.zeros(values.shape[1], int)
+    while abs(miss := values[choice, queries].sum() - goal) > 1e-6 * goal:
+        a, b = rng.choice(queries, 2, replace=False)
+        moved = values[:, a, None] - values[choice[a], a] + values[:, b] - values[choice[b], b]
+        choice[a], choice[b] = np.unravel_index(np.abs(miss + moved).argmin(), moved.shape)
+    return Policy(grades[choice, queries])
+
+
+@cache
+def source_of(name, lift, group):
+    """Each group of logs has rivals of its own. Only the first has the lift."""
+    case = CASES[name]
+    source = simulator(**{"impressions": 3000} | case.world)
+    rivals = {f"c{n}": rival(source, lift * (n == 0), [group, n]) for n in range(case.candidates)}
+    return replace(source, scores=rivals)
+
+
+def trial(name, lift, seed):
+    """Whether the gate, then the plain interval, ever said better and worse; and their widths' ratio."""
+    case, source = CASES[name], source_of(name, lift, seed // 200)
+    log, options = (
+        log_of(source, seed),
+        {"score": list(source.scores), "eta": source.scenario.eta, "estimator": "ips"},
+    )
+    if case.looks > 1:
+        return _daily(log, case.looks, options)
+    gate = ranklens.compare(log, **options).comparisons
+    plain = (
+        ranklens.estimate(log, cluster="impression", **options).comparisons
+        if source.scenario.users
+        else gate
+    )
+    gate, plain = (rows[: 1 if lift else None] for rows in (gate, plain))
+    z, width = NormalDist().inv_cdf(0.975), gate[0].ci_high - gate[0].ci_low
+    return (
+        *(any(row.verdict == verdict for row in gate) for verdict in ("better", "worse")),
+        *(any(side * row.difference > z * row.std_error for row in plain) for side in (1, -1)),
+        width / (2 * z * plain[0].std_error) if plain[0].std_error else np.nan,
+    )
+
+
+def _daily(log, looks, options):
+    per_day, z = len(log) // looks, NormalDist().inv_cdf(0.975)
+    days = log.append_column("look", [np.arange(len(log)) // per_day])
+    rows = ranklens.estimate(days, by="look", **options).comparisons[1:]
+    means, errors, size = (
+        np.array([r.difference for r in rows]),
+        np.array([r.std_error for r in rows]),
+        per_day // 10,
+    )
+    counts = size * np.arange(1, looks + 1)
+    mean = (size * means).cumsum() / counts
+    squares = (errors**2 * size * (size - 1) + size * means**2).cumsum()
+    scores = mean / np.sqrt((squares - counts * mean**2) / (counts - 1) / counts)
+    verdicts = set()
+    # The sequence is never narrower than 3 standard errors, so the other looks cannot give a verdict.
+    for look in [looks - 1, *np.flatnonzero(np.abs(scores[:-1]) > 2.9)]:
+        if ("better" if scores[look] > 0 else "worse") not in verdicts:
+            row = ranklens.compare(
+                log[: per_day * (look + 1)], sequential=True, **options
+            ).comparisons[0]
+            verdicts.add(row.verdict)
+            if look == looks - 1:
+                widening = (row.ci_high - row.ci_low) / (2 * z * row.std_error)
+    return (
+        "better" in verdicts,
+        "worse" in verdicts,
+        (scores > z).any(),
+        (scores < -z).any(),
+        widening,
+    )
+
+
+def rates(name, logs):
+    tie, gain = (
+        over_seeds(partial(trial, name, 0), logs),
+        over_seeds(partial(trial, name, TRUE_GAIN), logs // 4),
+    )
+    shares = (*tie[:, :4].mean(axis=0), *gain[:, [0, 2]].mean(axis=0))
+    return [name, *(f"{share:.1%}" for share in shares), f"{np.nanmedian(tie[:, 4]):.2f}"]
+
+
+if __name__ == "__main__":
+    headers = [
+        "case",
+        "better",
+        "worse",
+        "plain better",
+        "plain worse",
+        "power",
+        "plain power",
+        "width",
+    ]
+    print_table(headers, (rates(name, 4000) for name in sys.argv[1:] or CASES))

@@ -1,0 +1,165 @@
+import pytest
+from pytest import approx
+
+import ranklens
+from ranklens import RanklensError
+from studies.common import simulator
+from tests.support.logs import changed, codes, rough_log, table, tidy_log
+
+
+@pytest.fixture(scope="module")
+def log():
+    return simulator(impressions=4000, score=["good=0.3", "bad=4"]).table()
+
+
+def judged(log, **options):
+    return ranklens.compare(log, **{"eta": 1} | options).comparisons[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "verdict", "code"),
+    [
+        ({"score": "good"}, "better", 0),
+        ({"score": "bad"}, "worse", 1),
+        ({"score": ["good", "bad"]}, "worse", 1),
+        ({"score": "bad", "margin": "40%"}, "no_worse", 0),
+        ({"score": "bad", "margin": 0.4}, "no_worse", 0),
+        ({"score": ["good", "bad"], "baseline": "bad"}, "better", 0),
+        ({"score": "good", "estimator": "pooled"}, "better", 0),
+    ],
+)
+def test_verdicts(log, options, verdict, code):
+    result = ranklens.compare(log, eta=1, **options)
+    assert (result.verdict, result.exit_code) == (verdict, code)
+    assert "as a re-ranker of the shown list" in result.answer
+
+
+def test_an_inconclusive_verdict_names_the_margin_that_passes(log):
+    row = judged(log[:300], score="good")
+    assert (row.verdict, row.reasons) == ("inconclusive", ["wide_interval"])
+    assert row.impressions_needed > 30
+    for margin in (
+        f"{row.passing_margin_share * 100}%",
+        row.passing_margin * 1.0001,
+        row.explanation.split("--margin ")[1].split(". ")[0],
+    ):
+        assert judged(log[:300], score="good", margin=margin).verdict == "no_worse"
+    assert (
+        judged(log[:300], score="good", margin=row.passing_margin * 0.99).verdict == "inconclusive"
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"rank": "position"}, {"score": "copy"}, {"score": ["copy", "same=copy"], "baseline": "same"}],
+)
+def test_a_copy_passes_with_exactly_zero(options):
+    log = changed(rough_log(1), copy=lambda row: row["position"] and -row["position"])
+    row = judged(table(log), trust_propensities=True, **options)
+    assert (row.verdict, row.difference, row.ci_low, row.ci_high) == ("no_worse", 0, 0, 0)
+
+
+def test_only_the_first_metric_and_estimator_are_judged_and_unclipped(log):
+    result = ranklens.compare(log, score="good", eta=1, clip=2, metric=["rr@3", "dcg@10"])
+    assert ["verdict" in row for row in result.to_dict()["comparisons"]] == [
+        True,
+        False,
+        False,
+        False,
+    ]
+    assert result.comparisons[0].difference == approx(
+        judged(log, score="good", metric="rr@3").difference
+    )
+
+
+def test_the_confidence_holds_for_all_candidates_together(log):
+    shared, alone = judged(log, score=["good", "bad"]), judged(log, score="good", confidence=0.975)
+    assert shared.ci_low == approx(alone.ci_low)
+
+
+def test_no_rewards_hold_a_pass():
+    row = judged(table(changed(tidy_log(), click=lambda row: 0)), rank="position")
+    assert (row.verdict, row.reasons) == ("inconclusive", ["no_rewards"])
+
+
+def test_missing_rankings_hold_a_pass_until_stated(log):
+    rows = changed(
+        log[:20_000].to_pylist(),
+        good=lambda row: row["good"] if row["impression_id"] else None,
+        none=lambda row: None,
+    )
+    assert judged(table(rows), score="good").reasons == ["missing"]
+    assert judged(table(rows), score="good", missing="logged").verdict == "better"
+    assert judged(table(rows), score="none", missing="logged").reasons == ["missing"]
+
+
+def test_over_correction_holds_a_pass_unless_waived(log):
+    assert judged(log, score="good", eta=2.5).reasons == ["placebo"]
+    assert judged(log, score="good", eta=2.5, trust_propensities=True).verdict == "better"
+    assert "placebo" in codes(ranklens.estimate(log, eta=2.5))
+    assert not ranklens.estimate(log, score="good", eta=1).warnings
+
+
+def test_unshown_documents_are_credited_before_calling_a_ranker_worse():
+    source = simulator(
+        impressions=5000, depth=3, logging_noise=3, score=["finder=0.1", "noisy=100"]
+    )
+    run = source.scores["finder"].as_run().to_pylist()
+    fresh = table(
+        changed(run, doc_id=lambda row: row["doc_id"] if row["rank"] > 2 else -row["rank"])
+    )
+    options = {"run": {"fresh": fresh}, "metric": "top@3"}
+    result = ranklens.compare(source.table(), eta=1, **options)
+    row, value = result.comparisons[0], result.estimates[1]
+    assert row.ci_high < 0
+    assert (row.verdict, row.reasons) == ("inconclusive", ["unshown"])
+    assert row.break_even_attractiveness == approx(-row.difference / (3 * value.unshown_share))
+    mirrored = judged(source.table(), rank="position", baseline="fresh", **options)
+    assert (mirrored.ci_low > 0, mirrored.reasons) == (True, ["baseline_unshown"])
+
+
+def test_sensitivity_matches_a_second_pass(log):
+    result = ranklens.compare(log, score="bad", eta=1)
+    found = result.sensitivity[0]
+    for power in (0, 0.5, 2):
+        again = ranklens.estimate(log, score="bad", eta=power).comparisons[0].difference
+        assert found.differences[found.powers.index(power)] == approx(again)
+    (flip,) = found.sign_flips
+    assert "sensitive" not in codes(result)
+    near = ranklens.compare(log, score="bad", eta=flip)
+    assert near.comparisons[0].difference == approx(0, abs=1e-3)
+    assert "sensitive" in codes(near)
+
+
+def test_each_segment_fails_on_one_bad_segment(log):
+    rows = changed(
+        log.to_pylist(), tier=lambda r: "rare" if r["impression_id"] % 10 == 0 else "common"
+    )
+    rows = table(
+        changed(
+            rows,
+            good=lambda r: (
+                -r["good"] if r["tier"] == "rare" and r["impression_id"] % 20 else r["good"]
+            ),
+        )
+    )
+    assert ranklens.compare(rows, score="good", eta=1, by="tier").verdict == "better"
+    result = ranklens.compare(rows, score="good", eta=1, by="tier", each_segment=True)
+    assert (result.exit_code, "tier=rare" in result.answer) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"score": "good"}, "assumed position bias"),
+        ({"eta": 1}, "needs a candidate"),
+        ({"eta": 1, "score": "good", "baseline": "old"}, "not one of the rankers"),
+        ({"eta": 1, "score": "good", "margin": "nan"}, "--margin"),
+        ({"eta": float("nan"), "score": "good"}, "--eta"),
+        ({"eta": 1, "propensities": "1,0.5", "score": "good"}, "Choose one"),
+        ({"eta": 1, "scores": "good"}, "Did you mean score"),
+    ],
+)
+def test_refusals(log, options, message):
+    with pytest.raises(RanklensError, match=message):
+        ranklens.compare(log, **options)

@@ -1,0 +1,81 @@
+import random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from ranklens.arrays import ragged
+from ranklens.arrays.index import KeyIndex
+from ranklens.arrays.keys import id_keys, mix
+from ranklens.arrays.rows import changes
+
+
+def keys_of(texts):
+    return id_keys(pa.array([text.encode() for text in texts], pa.binary())).tolist()
+
+
+def test_a_number_and_its_text_are_one_id():
+    numbers = [0, 7, -7, 10**18, 2**63 - 1, -(2**63)]
+    assert keys_of([*map(str, numbers), "x"])[:-1] == id_keys(pa.array(numbers)).tolist()
+
+
+def test_other_spellings_are_other_ids():
+    texts = [
+        "7",
+        "007",
+        "7.0",
+        "+7",
+        " 7",
+        "-0",
+        "0",
+        "",
+        "--7",
+        "-7",
+        "-",
+        "\0",
+        "\0\0",
+        str(2**63),
+        str(-(2**63)),
+        str(2**64 + 7),
+        "a" * 100,
+        "a" * 99 + "b",
+    ]
+    assert len(set(keys_of(texts))) == len(texts)
+
+
+def test_a_key_does_not_depend_on_its_neighbours():
+    rng = random.Random(0)
+    texts = ["".join(rng.choices("ab1é", k=rng.randrange(80))) for _ in range(300)]
+    assert keys_of(texts) == [keys_of([text])[0] for text in texts]
+    assert len(set(keys_of(texts))) == len(set(texts))
+
+
+@pytest.mark.parametrize("width", [1, 7, 8, 13, 32, 36, 70])
+def test_changes_in_ids_of_one_length(width):
+    ids = [b"a" * width]
+    for place in range(width):
+        ids += [b"a" * place + b"b" + b"a" * (width - place - 1)] * 2 + [b"a" * width]
+    assert changes(pa.array(ids)[1:]).tolist() == [
+        ids[i] != ids[i + 1] for i in range(1, len(ids) - 1)
+    ]
+
+
+@pytest.mark.parametrize("size", [0, 1, 60_000])
+def test_the_index_finds_exactly_its_keys(size):
+    keys = mix(np.arange(2 * size + 5, dtype=np.uint64))
+    index = KeyIndex(keys[:size])
+    assert index.find(keys).tolist() == [*range(size), *[index.absent] * (size + 5)]
+
+
+@pytest.mark.parametrize("largest", [3, 2**20, 2**40])
+def test_sort_order_is_stable_at_every_width(largest):
+    first, second = np.random.default_rng(0).integers(0, 4, (2, 500)) * (largest // 3)
+    assert ragged.sort_order(first, second).tolist() == sorted(
+        range(500), key=lambda i: (first[i], second[i])
+    )
+
+
+@pytest.mark.parametrize("density", [0, 0.03, 0.1, 0.5])
+def test_true_rows(density):
+    mask = np.random.default_rng(0).random(999) < density
+    assert ragged.true_rows(mask).tolist() == [row for row, value in enumerate(mask) if value]

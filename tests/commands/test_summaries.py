@@ -1,0 +1,152 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ranklens
+from ranklens import RanklensError
+from tests.support.logs import assert_same_numbers, changed, codes, rough_log, save, table, tidy_log
+
+OPTIONS = {
+    "score": "new",
+    "rank": "order",
+    "eta": 1,
+    "clip": 4,
+    "by": "device",
+    "metric": ["dcg@5", "rr@3"],
+    "missing": "zero",
+}
+STORED = Path(__file__).parent / "summary_version_1.json"
+
+
+def day(seed):
+    rows = rough_log(seed) if seed % 2 else tidy_log(seed)
+    return changed(
+        rows,
+        user_id=lambda row: (
+            f"user {row['impression_id'] % 40}" if row["impression_id"] % 5 else None
+        ),
+    )
+
+
+def saved(rows, name, **options):
+    ranklens.estimate(table(rows), save=name, **OPTIONS | options)
+    return name
+
+
+def test_days_add_up_to_one_pass():
+    names = [
+        saved(day(1), "1.json"),
+        saved(day(2), "2.json", metric=["rr@3", "dcg@5"]),
+        saved(day(3), "3.json"),
+    ]
+    whole = table(day(1) + day(2) + day(3))
+    assert_same_numbers(
+        ranklens.diagnose(names),
+        ranklens.diagnose(whole, **OPTIONS),
+        ("estimates", "comparisons", "weights", "positions", "clip_ladder"),
+    )
+    gate = {"baseline": "order", "margin": "2%", "each_segment": True}
+    assert_same_numbers(ranklens.compare(names, **gate), ranklens.compare(whole, **OPTIONS, **gate))
+    assert_same_numbers(
+        ranklens.estimate([*names[:2], table(day(3))], **OPTIONS),
+        ranklens.estimate(whole, **OPTIONS),
+    )
+
+
+def test_a_summary_holds_no_ids():
+    rows = changed(
+        day(2),
+        impression_id=lambda r: f"secret{r['impression_id']}",
+        user_id=lambda r: "secret",
+        query_id=lambda r: "secret",
+    )
+    assert "secret" not in Path(saved(rows, "1.json")).read_text()
+
+
+def test_the_same_input_counts_once_under_any_name_format_or_order(tmp_path):
+    ranklens.estimate(save(day(2)[::-1], tmp_path / "other.csv"), save="b.json", **OPTIONS)
+    result = ranklens.estimate([saved(day(2), "a.json"), "b.json", shutil.copy("a.json", "c.bak")])
+    assert_same_numbers(result, ranklens.estimate("a.json"))
+    assert "duplicates" in codes(result)
+
+
+@pytest.mark.parametrize(
+    "redone",
+    [changed(day(2), click=lambda row: row["position"] == 2), day(2)[50:], day(2) + day(4)],
+)
+def test_a_redone_day_is_refused(redone):
+    with pytest.raises(
+        RanklensError, match=r"a\.json and b\.json hold some of the same impression ids"
+    ):
+        ranklens.estimate([saved(day(2), "a.json"), saved(redone, "b.json")])
+
+
+def test_a_small_file_inside_a_large_summary_is_noticed(tmp_path):
+    paths = [
+        save(tidy_log(2)[:10], tmp_path / "small.csv"),
+        save(tidy_log(4, 3000), tmp_path / "large.csv"),
+    ]
+    ranklens.estimate(paths, save="both.json")
+    with pytest.raises(RanklensError, match="same impression ids"):
+        ranklens.estimate(["both.json", paths[0]])
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"eta": 0.5}, "propensities"),
+        ({"clip": 3}, "--clip"),
+        ({"metric": "top@2"}, "metrics"),
+        ({"where": "device=mobile"}, "--where"),
+        ({"score": "other=new"}, "ranker names"),
+        ({"cluster": "query"}, "--cluster"),
+    ],
+)
+def test_other_settings_are_refused(options, named):
+    with pytest.raises(RanklensError, match=f"differ in .*{named}"):
+        ranklens.estimate([saved(day(2), "a.json"), saved(day(4), "b.json", **options)])
+    with pytest.raises(RanklensError, match=f"saved with .*{named}"):
+        ranklens.estimate("a.json", **options)
+
+
+def test_compare_refuses_an_assumed_eta():
+    with pytest.raises(RanklensError, match="assumed"):
+        ranklens.compare(saved(day(2), "a.json", eta=None))
+
+
+def test_damage_is_noticed_but_reformatting_is_not():
+    path = Path(saved(day(2), "a.json"))
+    expected, document = ranklens.estimate(path), json.loads(path.read_text())
+    path.write_text(json.dumps(document, indent=1, sort_keys=True))
+    assert ranklens.estimate(path, score="new", rank="order").estimates == expected.estimates
+    document["tables"]["ips/buckets"]["values"][0][0] += 1
+    for text, message in (
+        (json.dumps(document), "changed"),
+        (json.dumps(document)[:900], "cut off"),
+        (json.dumps(document | {"version": 2}), "Upgrade"),
+    ):
+        path.write_text(text)
+        with pytest.raises(RanklensError, match=message):
+            ranklens.estimate(path)
+
+
+def test_saving_never_overwrites_other_data(tmp_path):
+    log, notes = save(day(2), tmp_path / "log.txt"), tmp_path / "notes.txt"
+    notes.write_text("mine")
+    for target in (log, notes):
+        with pytest.raises(RanklensError, match="would overwrite"):
+            ranklens.estimate(log, save=target)
+    assert notes.read_text() == "mine"
+
+
+def test_a_stored_version_1_summary_opens_whole_and_merges_with_new_ones():
+    """The file was saved from `day(1)` with OPTIONS, and must never be made again."""
+    assert_same_numbers(
+        ranklens.diagnose(STORED),
+        ranklens.diagnose(table(day(1)), **OPTIONS),
+        ("estimates", "comparisons", "weights", "positions"),
+    )
+    merged = ranklens.estimate([STORED, saved(day(2), "2.json"), saved(day(1), "again.json")])
+    assert_same_numbers(merged, ranklens.estimate(table(day(1) + day(2)), **OPTIONS))

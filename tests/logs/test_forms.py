@@ -1,0 +1,327 @@
+"""Every way of keeping a log gives the clean file's numbers."""
+
+import json
+import random
+from datetime import UTC, datetime, timedelta
+from decimal import Decimal
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import ranklens
+from tests.support.logs import (
+    assert_same_numbers,
+    changed,
+    run_rows,
+    save,
+    table,
+    tidy_log,
+    without,
+)
+from tests.support.reference import impressions_of
+
+LOG = tidy_log(3, impressions=150)
+RUN = run_rows(3, ties=False)
+ITEMS = ("doc_id", "click", "new", "order")
+OPTIONS = {"score": "new", "rank": "order", "eta": 1, "by": "device", "run": {"run": table(RUN)}}
+FORMS = {}
+
+
+def form(function):
+    FORMS[function.__name__] = function
+
+
+def edited(folder, edit, rows=LOG, encoding="utf-8", **how):
+    path = save(rows, folder / "log.csv", **how)
+    path.write_bytes(edit(path.read_text()).encode(encoding))
+    return path
+
+
+def as_lists(spell=list, items=ITEMS):
+    return [
+        {name: rows[0][name] for name in ("impression_id", "query_id", "device")}
+        | {name: spell([row[name] for row in rows]) for name in items}
+        for rows in impressions_of(LOG)
+    ]
+
+
+def as_structs():
+    lists = without(as_lists(), *ITEMS)
+    return [
+        head | {"hits": [{name: row[name] for name in ITEMS} for row in rows]}
+        for head, rows in zip(lists, impressions_of(LOG), strict=True)
+    ]
+
+
+def events(**columns):
+    clicks = [
+        {"impression_id": r["impression_id"], "doc_id": r["doc_id"]} for r in LOG if r["click"]
+    ]
+    return changed(clicks, **columns)
+
+
+FORMS |= {
+    "pandas": lambda f: (pd.DataFrame(LOG).astype({"device": "category"}), {}),
+    "polars": lambda f: (pl.DataFrame(LOG).cast({"doc_id": pl.String}), {}),
+    "json lines": lambda f: (save(LOG, f / "log.jsonl"), {}),
+    "tabs": lambda f: (save(LOG, f / "log.txt", delimiter="\t"), {}),
+    "all quoted": lambda f: (save(LOG, f / "log.csv", quoting=1), {}),
+    "bom and crlf": lambda f: (edited(f, lambda t: "\ufeff" + t.replace("\n", "\r\n")), {}),
+    "old mac": lambda f: (edited(f, lambda t: t.replace("\n", "\r")), {}),
+    "no last line break": lambda f: (edited(f, str.rstrip), {}),
+    "decimal commas": lambda f: (edited(f, lambda t: t.replace(".", ","), delimiter=";"), {}),
+    "a title": lambda f: (edited(f, lambda t: "Clicks, by position\nMay 2026,,,,,,,\n\n" + t), {}),
+    "blank rows": lambda f: (edited(f, lambda t: t.replace("1\n", "1\n\n,,,,,,,\n  \n")), {}),
+    "spaces": lambda f: (edited(f, lambda t: t.replace(",", " , ")), {}),
+    "other case": lambda f: (
+        edited(f, lambda t: t.replace("impression_id", "Impression ID").replace("new", "NEW")),
+        {},
+    ),
+    "utf-16": lambda f: (edited(f, str, encoding="utf-16", delimiter="\t"), {"encoding": "utf-16"}),
+    "no header": lambda f: (edited(f, lambda t: t.partition("\n")[2]), {"names": list(LOG[0])}),
+    "3.0 and True": lambda f: (
+        save(
+            changed(
+                LOG,
+                position=lambda r: float(r["position"]),
+                click=lambda r: ["FALSE", "True"][r["click"]],
+            ),
+            f / "log.csv",
+        ),
+        {},
+    ),
+    "empty rewards": lambda f: (
+        save(changed(LOG, click=lambda r: r["click"] or None), f / "log.csv"),
+        {},
+    ),
+    "labels": lambda f: (
+        save(changed(LOG, click=lambda r: ["just a view", "Click"][r["click"]]), f / "log.csv"),
+        {"rewards": "just a view=0,click=1"},
+    ),
+    "zero-based": lambda f: (
+        table(changed(LOG, position=lambda r: r["position"] - 1, order=lambda r: r["order"] - 1)),
+        {"zero_based": ["position", "order"]},
+    ),
+    "line breaks": lambda f: (
+        save(changed(LOG, title=lambda r: 'a\r\n1,2,"x"\n' * (r["doc_id"] % 4)), f / "log.csv"),
+        {},
+    ),
+    "a stray quote": lambda f: (
+        edited(f, lambda t: t.replace("DISK", '5" disk'), changed(LOG, title=lambda r: "DISK")),
+        {},
+    ),
+    "compound id": lambda f: (
+        table(
+            changed(
+                LOG,
+                hi=lambda r: r["impression_id"] // 10,
+                impression_id=lambda r: r["impression_id"] % 10,
+            )
+        ),
+        {"column": "impression=hi,impression_id"},
+    ),
+    "pages": lambda f: (
+        table(
+            changed(
+                LOG, p=lambda r: (r["position"] + 1) // 2, position=lambda r: 2 - r["position"] % 2
+            )
+        ),
+        {"column": "page=p", "page_size": 2},
+    ),
+    "lists": lambda f: (save(as_lists(), f / "log.parquet", row_group_size=40), {}),
+    "lists with positions": lambda f: (
+        table(as_lists(lambda v: v[::-1], (*ITEMS, "position"))),
+        {},
+    ),
+    "lists without ids": lambda f: (
+        save(without(as_lists(), "impression_id"), f / "log.jsonl"),
+        {},
+    ),
+    "bracketed lists": lambda f: (save(as_lists(str), f / "log.csv"), {}),
+    "quoted lists": lambda f: (save(as_lists(lambda v: str(list(map(str, v)))), f / "log.csv"), {}),
+    "spaced lists": lambda f: (save(as_lists(lambda v: " ".join(map(str, v))), f / "log.csv"), {}),
+    "structs": lambda f: (save(as_structs(), f / "log.parquet"), {}),
+    "structs in json": lambda f: (save(as_structs(), f / "log.jsonl"), {}),
+    "events": lambda f: (table(without(LOG, "click")), {"events": save(events() * 2, f / "e.csv")}),
+    "priced events": lambda f: (
+        table(without(as_lists(), "click")),
+        {
+            "events": save(
+                events(event=lambda r: "view") + events(event=lambda r: "buy"), f / "e.jsonl"
+            ),
+            "rewards": {"view": 0.1, "buy": 1},
+        },
+    ),
+}
+
+
+@form
+def ids_that_turn_to_letters(folder):
+    rows = changed(
+        LOG,
+        impression_id=lambda r: (
+            r["impression_id"]
+            if r["impression_id"] % 1000 < 100
+            else f"2026-01-{r['impression_id']}"
+        ),
+    )
+    return [save(rows[:600], folder / "a.jsonl"), save(rows[600:], folder / "b.csv")], {}
+
+
+@form
+def nested_fields(folder):
+    rows = changed(
+        without(LOG, "device"),
+        context=lambda r: {"device": LOG[5 * (r["impression_id"] % 1000)]["device"], "x": [1]},
+    )
+    return save(rows, folder / "log.parquet"), {}
+
+
+@form
+def unusual_types(folder):
+    rows = table(
+        changed(
+            LOG, new=lambda row: Decimal(str(row["new"])), doc_id=lambda row: str(row["doc_id"])
+        )
+    )
+    kinds = {
+        "impression_id": pa.uint64(),
+        "doc_id": pa.large_string(),
+        "position": pa.float32(),
+        "click": pa.bool_(),
+        "order": pa.uint8(),
+        "device": pa.dictionary(pa.int32(), pa.string()),
+    }
+    rows = pa.table(
+        {name: rows[name].cast(kinds.get(name, rows[name].type)) for name in rows.column_names}
+    )
+    return save(rows, folder / "log.parquet", compression="zstd"), {}
+
+
+@form
+def clicked_ids(folder):
+    rows = changed(
+        as_lists(), hit=lambda r: [d for d, c in zip(r["doc_id"], r["click"], strict=True) if c]
+    )
+    return save(without(rows, "click"), folder / "log.csv"), {"column": "rewarded=hit"}
+
+
+@form
+def hive_folder(folder):
+    for device in ("mobile", "desktop", "tablet"):
+        rows = table(without([row for row in LOG if row["device"] == device], "device"))
+        rows = rows.select(rows.column_names[::-1]) if device == "tablet" else rows
+        save(rows, folder / "log" / f"device={device}" / "part-0.parquet")
+        save(rows[:0], folder / "log" / f"device={device}" / "part-1.parquet")
+    for name, content in (("_SUCCESS", "done"), (".part-0.crc", "x"), ("part-2.parquet", "")):
+        (folder / "log" / name).write_text(content)
+    return folder / "log", {}
+
+
+@form
+def compressed_parts_by_glob(folder):
+    for number, (suffix, codec) in enumerate((("gz", "gzip"), ("zst", "zstd"), ("bz2", "bz2"))):
+        text = save(
+            LOG[number * 250 :][:250], folder / ("t.jsonl" if number else "t.csv")
+        ).read_bytes()
+        with pa.CompressedOutputStream(str(folder / f"x.{suffix}"), codec) as stream:
+            stream.write(text)
+    return str(folder / "x.*"), {}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_form(name, tmp_path, shrink):
+    expected = ranklens.diagnose(table(LOG), **OPTIONS)
+    log, options = FORMS[name](tmp_path)
+    parts = ("estimates", "comparisons", "weights", "positions")
+    assert_same_numbers(ranklens.diagnose(log, **OPTIONS, **options), expected, parts)
+    shrink(random.Random(name).randint(70, 130))
+    assert_same_numbers(ranklens.estimate(log, **OPTIONS, **options), expected)
+
+
+def test_standard_input(cli, tmp_path):
+    done = cli(
+        "estimate",
+        "-",
+        "--score",
+        "new",
+        "--format",
+        "json",
+        stdin=save(LOG, tmp_path / "l.csv").read_bytes(),
+    )
+    assert_same_numbers(json.loads(done.stdout), ranklens.estimate(table(LOG), score="new"))
+
+
+def ranked_run():
+    ordered = sorted(RUN, key=lambda row: (row["query_id"], -row["score"]))
+    return {
+        query: [row["doc_id"] for row in ordered if row["query_id"] == query] for query in range(6)
+    }
+
+
+@pytest.mark.parametrize(
+    "name", ["rows.csv", "rows.jsonl", "ranks.parquet", "lists.jsonl", "run.trec"]
+)
+def test_forms_of_runs(name, tmp_path):
+    lists, path = ranked_run(), tmp_path / name
+    if name == "run.trec":
+        path.write_text(
+            "".join(f"{r['query_id']}\tQ0  {r['doc_id']} 0 {r['score']} tag\n" for r in RUN)
+        )
+    elif name == "lists.jsonl":
+        save([{"qid": str(query), "documents": docs} for query, docs in lists.items()], path)
+    elif name == "ranks.parquet":
+        save(
+            [
+                {"query": q, "item_id": str(d), "rank": 10 * n}
+                for q, docs in lists.items()
+                for n, d in enumerate(docs)
+            ],
+            path,
+        )
+    else:
+        save(RUN, path)
+    assert_same_numbers(
+        *(ranklens.estimate(table(LOG), run={"r": run}) for run in (path, table(RUN)))
+    )
+
+
+def test_equal_rows_without_ids_are_traffic_but_a_copied_file_is_not(tmp_path):
+    rows = [{"click": [1, 0]}, {"click": [0, 0]}, {"click": [1, 0]}, {"click": []}]
+    result = ranklens.estimate([save(rows, tmp_path / "a.jsonl"), save(rows, tmp_path / "b.jsonl")])
+    assert (
+        result.log.impressions,
+        result.estimates[0].value,
+        result.counts["duplicate_files"],
+    ) == (4, 0.5, 1)
+
+
+def test_a_clicked_id_goes_to_its_first_showing():
+    rows = [{"shown": ["a", "b", "b"], "hit": ["b", "b", "z"]}]
+    result = ranklens.estimate(
+        table(rows), column={"doc": "shown", "rewarded": "hit"}, eta=0, metric="rr@3"
+    )
+    assert (result.estimates[0].value, result.counts["unmatched_rewarded_ids"]) == (0.5, 1)
+
+
+def test_the_window():
+    def at(minutes):
+        return datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=minutes)
+
+    log = [
+        {"impression_id": n, "doc_id": doc, "position": p, "timestamp": at(40 * n)}
+        for n in range(4)
+        for p, doc in enumerate("ab", 1)
+    ]
+    happened = [(0, "a", 30), (1, "a", 71), (2, "zz", 81), (3, "a", 125)]
+    rows = [
+        {"impression_id": n, "doc_id": doc, "timestamp": at(minutes).timestamp() * 1000}
+        for n, doc, minutes in happened
+    ]
+    result = ranklens.estimate(table(log), events=table(rows), window="30m")
+    assert (result.log.impressions, result.log.rewarded_rows) == (3, 1)
+    assert [
+        result.counts[n] for n in ("late_events", "unmatched_events", "open_window_impressions")
+    ] == [1, 1, 1]
