@@ -20,7 +20,10 @@ def duckdb_sums(kind, path):
     from duckdb import sql
 
     if kind == "fit":
-        query = "select count(*) showings, sum(click) clicks from '{}' group by query_id, doc_id, position"
+        query = (
+            "select count(*) showings, sum(click) clicks from '{}' group by query_id, doc_id, "
+            "position"
+        )
         sql(f"select sum(showings), sum(clicks) from ({query.format(path)})").fetchall()
         return {"n": 1}
     source = f"select impression_id, position, click, c0, c1 from '{path}'"
@@ -46,7 +49,8 @@ def duckdb_sums(kind, path):
         ahead = each("discount(1 + sum((t.{0} > hit.{0})::int)::int) as {0}")
         clicks = f"""select impression_id, hit.position, {ahead}
                      from t join (from t where click > 0) hit using (impression_id) group by all"""
-    terms = f"""select sum(position * discount(position)) as base, {each("sum(position * {0}) as {0}")}
+    terms = f"""select sum(position * discount(position)) as base,
+                       {each("sum(position * {0}) as {0}")}
                 from ({clicks}) group by impression_id"""
     totals = f"select {each('sum({0}) as {0}, sum(({0} - base) ^ 2) as spread_{0}')} from ({terms})"
     found = sql(f"from (select count(*) as n from t where position = 1), ({totals}) {extra}")

@@ -34,6 +34,9 @@ class DegenerateWeightsWarning(UserWarning):
     """The effective sample size is under a tenth of the rewarded rows."""
 
 
+_WARNINGS = {"low_ess": DegenerateWeightsWarning, "missing": UserWarning, "unranked": UserWarning}
+
+
 @dataclass(frozen=True, init=False)
 class Propensity:
     """The chance of looking at each position, from the top."""
@@ -97,8 +100,8 @@ def _estimate(
         log, propensities=propensity.values, metric=str(discount), estimator=estimator, **options
     )
     for warning in result.warnings:
-        if warning.code == "low_ess":
-            warnings.warn(warning.message, DegenerateWeightsWarning, stacklevel=3)
+        if warning.code in _WARNINGS:
+            warnings.warn(warning.message, _WARNINGS[warning.code], stacklevel=3)
     return [row for row in result.estimates if row.segment is None][-1]
 
 

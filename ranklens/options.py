@@ -205,7 +205,11 @@ class Options(Declared):
     page_size: int | None = option(
         int, "N", "Positions restart on each page of N results.", _LOG, between=(1, MAX_POSITION))
     names: str | None = option(str, "A,B,...", "The columns of a log with no header.", _LOG)
-    encoding: str = option(str, "NAME", "The encoding of text files. Default: utf-8.", _LOG, "utf-8")
+    run_names: str | None = option(
+        str, "A,B,...", "The columns of runs with no header.", _LOG, commands=ESTIMATING)
+    encoding: tuple[str, ...] = option(
+        str, "[KIND=]NAME", "The encoding of text files, or only of the log, run, events or "
+        "propensities files. Default: utf-8.", _LOG, repeats=True)
     allow_gaps: bool = option(
         bool, "", "Missing positions held other content, not rows that were sampled away.", _LOG)
     skip_bad: bool = option(
@@ -227,18 +231,24 @@ class Options(Declared):
         str, "FILE", "Write the curve as the CSV that --propensities reads.",
         _OUTPUT, commands=("propensity",))
 
-    jobs: int | None = option(int, "N", "Cores to use. Default: all.", _RUNNING, between=(1, 1024))
+    jobs: int | None = option(
+        int, "N", "Cores to use. Default: all.", _RUNNING, between=(1, 1024))
     scheduler: str | None = option(str, "ADDRESS", "Do the work on this Dask cluster.", _RUNNING)
     temp_dir: str | None = option(
         str, "FOLDER", "Where temporary files go. A cluster's workers must all reach it.", _RUNNING)
 
-    def __post_init__(self) -> None:
-        try:
-            "".encode(self.encoding)
-        except LookupError:
-            raise RanklensError(f"--encoding: {quote(self.encoding)} is not an encoding.") from None
-        name = codecs.lookup(self.encoding).name
-        object.__setattr__(self, "encoding", name.removesuffix("-sig"))
+    def encoding_of(self, kind: str) -> str:
+        given = {"": "utf-8"}
+        for scope, _, name in (item.rpartition("=") for item in self.encoding):
+            try:
+                "".encode(name)
+                known = scope in ("", "log", "run", "events", "propensities")
+            except (LookupError, ValueError):
+                known = False
+            if not known:
+                raise RanklensError(f"--encoding: {quote(scope or name)} is not known.")
+            given[scope] = codecs.lookup(name).name.removesuffix("-sig")
+        return given.get(kind, given[""])
 
 
 @dataclass(frozen=True)

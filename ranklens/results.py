@@ -72,6 +72,12 @@ class Comparison:
     impressions_needed: int | None = None
     break_even_attractiveness: float | None = None
 
+    @property
+    def lift_tells(self) -> bool:
+        """Whether the lift's interval lies on the same side of 0 as the difference's."""
+        bounds = ((self.lift_low, self.ci_low), (self.lift_high, self.ci_high))
+        return all(a is not None and b is not None and a * b >= 0 for a, b in bounds)
+
     def to_dict(self) -> dict[str, Any]:
         items = list(asdict(self).items())
         return dict(
@@ -209,7 +215,8 @@ class Tabular:
         texts = [self.answer, *(f"Warning: {w.message}" for w in getattr(self, "warnings", ()))]
         answer, *warnings = (f"<p>{html.escape(text)}</p>" for text in texts)
         # The classes keep a notebook from reading $x$ in a label as mathematics.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{answer}<table>{"".join(lines)}</table>{"".join(warnings)}</div>'
+        content = "".join([answer, "<table>", *lines, "</table>", *warnings])
+        return f'<div class="tex2jax_ignore mathjax_ignore">{content}</div>'
 
 
 @dataclass(frozen=True)

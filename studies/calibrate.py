@@ -12,6 +12,7 @@ from ranklens.simulation.world import Policy
 from studies.common import log_of, over_seeds, print_table, simulator
 
 TRUE_GAIN = 0.05
+STRONG = 1  # in place of a lift: the simulator's standard candidate, whatever it gains
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ CASES = {
 
 
 def rival(source, lift, seed):
-    """A ranker as noisy as production, but with each query's order chosen to give this true lift."""
+    """A ranker as noisy as production, with each query's order chosen to give this lift."""
     world, rng = source.world, np.random.default_rng(seed)
     grades = world.grades + rng.normal(0, 1.5, (64, *world.grades.shape))
 
@@ -59,12 +60,15 @@ def source_of(name, lift, group):
     """Each group of logs has rivals of its own. Only the first has the lift."""
     case = CASES[name]
     source = simulator(**{"impressions": 3000} | case.world)
-    rivals = {f"c{n}": rival(source, lift * (n == 0), [group, n]) for n in range(case.candidates)}
-    return replace(source, scores=rivals)
+    rivals = {
+        f"c{n}": rival(source, TRUE_GAIN * (lift == TRUE_GAIN and n == 0), [1000 + group, n])
+        for n in range(case.candidates)
+    }
+    return replace(source, scores=rivals | ({"c0": source.scores["new"]} if lift == STRONG else {}))
 
 
 def trial(name, lift, seed):
-    """Whether the gate, then the plain interval, ever said better and worse; and their widths' ratio."""
+    """Whether the gate, then the plain interval, said better and worse; then the width."""
     case, source = CASES[name], source_of(name, lift, seed // 200)
     log, options = (
         log_of(source, seed),
@@ -101,7 +105,7 @@ def _daily(log, looks, options):
     squares = (errors**2 * size * (size - 1) + size * means**2).cumsum()
     scores = mean / np.sqrt((squares - counts * mean**2) / (counts - 1) / counts)
     verdicts = set()
-    # The sequence is never narrower than 3 standard errors, so the other looks cannot give a verdict.
+    # The sequence is never narrower than 3 standard errors, so other looks give no verdict.
     for look in [looks - 1, *np.flatnonzero(np.abs(scores[:-1]) > 2.9)]:
         if ("better" if scores[look] > 0 else "worse") not in verdicts:
             row = ranklens.compare(
@@ -120,23 +124,20 @@ def _daily(log, looks, options):
 
 
 def rates(name, logs):
-    tie, gain = (
-        over_seeds(partial(trial, name, 0), logs),
-        over_seeds(partial(trial, name, TRUE_GAIN), logs // 4),
-    )
-    shares = (*tie[:, :4].mean(axis=0), *gain[:, [0, 2]].mean(axis=0))
-    return [name, *(f"{share:.1%}" for share in shares), f"{np.nanmedian(tie[:, 4]):.2f}"]
+    tie = over_seeds(partial(trial, name, 0), logs)
+    gains = [over_seeds(partial(trial, name, lift), logs // 8) for lift in (TRUE_GAIN, STRONG)]
+    pairs = [tie[:, [0, 2]], tie[:, [1, 3]], *(gain[:, [0, 2]] for gain in gains)]
+    cells = ("{:.1%} ({:.1%})".format(*pair.mean(axis=0)) for pair in pairs)
+    return [name, *cells, f"{np.nanmedian(tie[:, 4]):.2f}"]
 
 
 if __name__ == "__main__":
     headers = [
         "case",
-        "better",
-        "worse",
-        "plain better",
-        "plain worse",
-        "power",
-        "plain power",
+        "false better",
+        "false worse",
+        "power at +5%",
+        "power, strong candidate",
         "width",
     ]
     print_table(headers, (rates(name, 4000) for name in sys.argv[1:] or CASES))

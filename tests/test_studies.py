@@ -19,7 +19,7 @@ def test_the_means_of_ips_and_snips(clip, means):
 
 
 def test_values_are_covered():
-    assert over_seeds(partial(method.covered, 1000), 150).mean(axis=0) == approx(
+    assert over_seeds(partial(method.covered, 1000), 300).mean(axis=0) == approx(
         [0.95, 0.95], abs=0.045
     )
 

@@ -2,10 +2,9 @@
 
 from ranklens.analysis.evidence import Evidence
 from ranklens.analysis.notices import Notices
-from ranklens.analysis.rows import View, placebo_lift
+from ranklens.analysis.rows import View, odd_mean_weight, placebo_lift
 from ranklens.analysis.wording import counted, share
 from ranklens.errors import listing
-from ranklens.estimators.segments import OWN_UNIT
 from ranklens.options import LOGGED
 from ranklens.results import Estimate, Sensitivity
 
@@ -17,14 +16,15 @@ def report_method(notices: Notices, view: View) -> None:
     if settings.eta_assumed:
         notices.add(
             "eta_assumed",
-            "Position bias is assumed, not given: η = 1, so users look at position r with chance 1/r. "
-            "The answer depends on it. Set --eta or --propensities, or measure it with `ranklens propensity`.",
+            "Position bias is assumed, not given: η = 1, so users look at position r with chance "
+            "1/r. The answer depends on it. Set --eta or --propensities, or measure it with "
+            "`ranklens propensity`.",
         )
     if view.clipped:
         notices.add(
             "clipped",
-            f"Weights are clipped at {settings.clip:g}. That biases ips down and snips either way, and the "
-            "intervals surround the biased values.",
+            f"Weights are clipped at {settings.clip:g}. That biases ips down and snips either "
+            "way, and the intervals surround the biased values.",
         )
     elif settings.clip:
         notices.add(
@@ -36,15 +36,52 @@ def report_method(notices: Notices, view: View) -> None:
             "fitted_propensities",
             "The intervals include the uncertainty of the fitted propensities.",
         )
+    if "pooled" in view.estimators and len(view.summary.fingerprints) > 1:
+        notices.add(
+            "pooled_apart",
+            "pooled averages within each summary, so one pass over all their logs would differ a "
+            "little.",
+        )
+    for name in view.candidates:
+        if (mean := odd_mean_weight(view.summary, name)) is not None:
+            cause = (
+                "Its chances must add up to 1 over a slot's items."
+                if mean > 1
+                else (
+                    "It picks items that the logging policy never shows, so its ips value is too "
+                    "low."
+                )
+            )
+            notices.add(
+                "mean_weight",
+                f"The weights of {name} average {mean:.3g}, where a policy's average 1. {cause}",
+            )
+    for metric in view.metrics:
+        if view.candidates and _is_blind(view, metric):
+            notices.add(
+                "blind_metric",
+                f"{metric} gives every shown position of a list the same discount, so no "
+                "reordering can change it. Choose another --metric.",
+            )
     for metric in view.metrics:
         if (lift := placebo_lift(view.summary, metric)) is not None:
             notices.add(
                 "placebo",
-                f"A placebo ranker, with all documents tied, beats logged by {share(lift)} in {metric}. Unless "
-                "production is worse than chance, the propensities over-correct, which flatters every "
-                f"candidate. {_MEASURE} Or try a lower --eta.",
+                f"A placebo ranker, with all documents tied, beats logged by {share(lift)} in "
+                f"{metric}. Unless production is worse than chance, the propensities "
+                f"over-correct, which flatters every candidate. {_MEASURE} Or try a lower --eta.",
             )
             break
+
+
+def _is_blind(view: View, metric: str) -> bool:
+    """Whether tying all documents changes nothing, and no candidate has others to offer."""
+    total = view.evidence[0]
+    if not all(map(total.rerank_only, view.candidates)) or not total.traffic.total("rewarded_rows"):
+        return False
+    sample = Evidence(view.summary, "ips").sample
+    placebo = sample.term("placebo", metric)
+    return placebo.value == 0 and sample.std_error(placebo) == 0
 
 
 def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> None:
@@ -56,9 +93,9 @@ def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> Non
     if ess < 0.1 * rewarded:
         notices.add(
             "low_ess",
-            f"A few heavy weights carry the estimate: {counted(rewarded, 'rewarded row')} count for only "
-            f"{ess:,.0f} (ESS). Get more data, or trade noise for bias with --clip or --depth; "
-            "`ranklens diagnose` shows what each clip does.",
+            f"A few heavy weights carry the estimate: {counted(rewarded, 'rewarded row')} count "
+            f"for only {ess:,.0f} (ESS). Get more data, or trade noise for bias with --clip or "
+            "--depth; `ranklens diagnose` shows what each clip does.",
         )
     thin = [e for e in view.evidence if e.estimator == total.estimator and _is_thin(e, view)]
     if thin:
@@ -68,15 +105,13 @@ def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> Non
             f"So few rewards carry the values{where} that their intervals may be too narrow. The "
             "differences' intervals allow for that. More data helps.",
         )
-    units = view.summary.table("units")
-    sizes = units["impressions"][units.own_keys != OWN_UNIT]
-    effective = total.impressions**2 / (sizes @ sizes + total.impressions - sizes.sum())
-    if len(sizes) and effective < 30:
+    if (effective := total.sample.effective_count) and effective < 30:
         unit = view.summary.settings.cluster
         notices.add(
             "few_units",
-            f"Each {unit} is one unit of evidence, and this log is worth only about {effective:.0f} of equal size. "
-            f"If one id stands for many people, such as all who are logged out, empty it, or turn the role off with -c {unit}=.",
+            f"Each {unit} is one unit of evidence, and this log is worth only about "
+            f"{effective:.0f} of equal size. If one id stands for many people, such as all who "
+            f"are logged out, empty it, or turn the role off with -c {unit}=.",
         )
 
 
@@ -100,11 +135,12 @@ def report_coverage(notices: Notices, view: View) -> None:
     settings, total = view.summary.settings, view.evidence[0]
     if settings.randomised_candidates:
         return
-    if rerankers := [name for name in view.candidates if total.rerank_only(name)]:
+    if rerankers := [name for name in view.candidates if total.reranks(name)]:
         notices.add(
             "rerank_only",
-            f"{listing(rerankers)}: judged as a re-ranker of the shown list, which can flatter it. To judge "
-            "more, log the retrieved documents that were not shown too, or give a --run.",
+            f"{listing(rerankers)}: judged as a re-ranker of the shown list, which can flatter "
+            "it. To judge more, log the retrieved documents that were not shown too, or give a "
+            "--run.",
         )
     coverage = view.summary.table("coverage")
     for name in view.candidates:
@@ -116,8 +152,8 @@ def report_coverage(notices: Notices, view: View) -> None:
             )
             notices.add(
                 "unshown" if unshown >= 0.05 else "unshown_little",
-                f"{name} puts {share(unshown)} of its discount on documents that were not shown. The log "
-                f"cannot see their worth, so its value is too low.{advice}",
+                f"{name} puts {share(unshown)} of its discount on documents that were not shown. "
+                f"The log cannot see their worth, so its value is too low.{advice}",
             )
         if lacking := coverage.total("lacking", name):
             everywhere = lacking == coverage.total("impressions")
@@ -127,8 +163,10 @@ def report_coverage(notices: Notices, view: View) -> None:
             )
             notices.add(
                 "missing_stated" if settings.missing and not everywhere else "missing",
-                f"{name} ranks nothing in {counted(lacking, 'impression')} ({share(lacking / total.impressions)}); "
-                f"there {what}." + " Check its ids or its column." * everywhere,
+                f"{name} ranks nothing in {counted(lacking, 'impression')} "
+                f"({share(lacking / total.impressions)}); there {what}."
+                + " Check its ids or its column."
+                * everywhere,
             )
         if unranked := coverage.total("unranked_rows", name):
             is_run = settings.rankers[name] == "run"
@@ -146,6 +184,6 @@ def report_sensitivity(notices: Notices, sensitivities: list[Sensitivity]) -> No
         if near := [power for power in found.sign_flips if 0.8 <= power <= 1.2]:
             notices.add(
                 "sensitive",
-                f"The difference of {found.ranker} changes sign if the propensities are raised to the power "
-                f"{near[0]:.2f}, so a small error in them would reverse it. {_MEASURE}",
+                f"The difference of {found.ranker} changes sign if the propensities are raised to "
+                f"the power {near[0]:.2f}, so a small error in them would reverse it. {_MEASURE}",
             )

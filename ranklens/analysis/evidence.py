@@ -77,7 +77,9 @@ class Evidence:
             float(merged[0]),
             merged[1 : 1 + size],
             merged[1 + size :].reshape(size, size),
-            not alone.all(),
+            None
+            if alone.all()
+            else self.impressions**2 / float((units[IMPRESSIONS] ** np.where(alone, 1, 2)).sum()),
             self._fit_errors(columns),
         )
 
@@ -161,9 +163,14 @@ class Evidence:
         return round(self._weight_total("clipped", ranker))
 
     def rerank_only(self, ranker: str) -> bool:
+        return self.reranks(ranker, 0)
+
+    def reranks(self, ranker: str, but_for: float = 0.05) -> bool:
+        """Whether it knows only the shown rows, but for this share of the impressions."""
         if ranker == LOGGED or self.summary.settings.randomised_candidates:
             return False
-        return not self.summary.tallies.tables["knows_unshown"].total(ranker)
+        coverage = self.summary.tallies.tables["coverage"]
+        return coverage.total("knows_unshown", ranker) <= but_for * coverage.total("impressions")
 
     def unshown_discount(self, ranker: str, metric: str) -> float:
         """Summed over the impressions: the discount on places whose document was not shown."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ranklens.analysis import wording
 from ranklens.analysis.evidence import Evidence
-from ranklens.analysis.rows import View, comparison, placebo_lift
+from ranklens.analysis.rows import View, comparison, odd_mean_weight, placebo_lift
 from ranklens.errors import RanklensError, quote
 from ranklens.results import Comparison, Verdict, segment_text
 from ranklens.stats.intervals import Confidence, Interval, Quantity, Sample, interval
@@ -15,8 +15,11 @@ REASONS = {
     "wide_interval": "The interval holds both a pass and a loss beyond the margin.",
     "too_few_units": "There are fewer than two impressions, or users, so there is no interval.",
     "no_rewards": "The log has no rewards.",
-    "missing": "A ranker ranked nothing in some impressions and `--missing` was not stated, or in all.",
+    "missing": (
+        "A ranker ranked nothing in some impressions and `--missing` was not stated, or in all."
+    ),
     "placebo": "A ranker with all documents tied beats `logged`: the propensities over-correct.",
+    "mean_weight": "A `--probability` ranker's weights do not average 1, so it is not a policy.",
     "unshown": "The candidate looks worse, but may not be once its unshown documents are credited.",
     "baseline_unshown": "The pass does not survive crediting the baseline's unshown documents.",
 }
@@ -36,7 +39,8 @@ class Margin:
             size = math.nan
         if not 0 <= size < (100 if relative else math.inf):
             raise RanklensError(
-                f"--margin {quote(text)} is neither a share below 100%, as in 1%, nor a number of 0 or more."
+                f"--margin {quote(text)} is neither a share below 100%, as in 1%, nor a number of "
+                "0 or more."
             )
         return Margin(relative=size / 100) if relative else Margin(size)
 
@@ -117,7 +121,10 @@ class _Trial:
         own, theirs = self._unshown(self.ranker), self._unshown(self.baseline)
         verdict: Verdict = "inconclusive"
         reasons: dict[str, str] = {}
-        credit = f"are credited at the top position's corrected reward rate, {attractiveness:.3g} (an assumption)"
+        credit = (
+            f"are credited at the top position's corrected reward rate, {attractiveness:.3g} (an "
+            "assumption)"
+        )
         if row.ci_low is None:
             if self.evidence.sample.count < 2:
                 reasons["too_few_units"] = (
@@ -131,7 +138,8 @@ class _Trial:
             verdict = "worse"
         elif slack.high < 0:
             reasons["unshown"] = (
-                f"It looks worse, but not once its unshown documents {credit}. Show them to some traffic."
+                f"It looks worse, but not once its unshown documents {credit}. Show them to some "
+                "traffic."
             )
         elif slack.low >= 0:
             reasons["baseline_unshown"] = (
@@ -141,11 +149,14 @@ class _Trial:
             row = self._with_remedies(row, slack, theirs * attractiveness)
             reasons["wide_interval"] = _remedies(row)
         if verdict != "worse":
-            reasons = self._holds() | reasons
+            if holds := self._holds():  # no margin would pass, so none is offered
+                reasons = holds | {
+                    code: "" if code == "wide_interval" else text for code, text in reasons.items()
+                }
             verdict = "inconclusive" if reasons else verdict
         sentences = [
             self._statement(row, verdict, bool(reasons.keys() - {"wide_interval"})),
-            *reasons.values(),
+            *filter(None, reasons.values()),
         ]
         if verdict == "worse" and own:
             sentences.append(f"That holds even if its unshown documents {credit}.")
@@ -174,14 +185,17 @@ class _Trial:
                     holds["missing"] = f"{name} ranks nothing in any impression. Check its ids."
                 elif lacking and not summary.settings.missing:
                     holds["missing"] = (
-                        f"{name} ranks nothing in {wording.counted(lacking, 'impression')}. Say what "
-                        "happens there with --missing logged or --missing zero."
+                        f"{name} ranks nothing in {wording.counted(lacking, 'impression')}. Say "
+                        "what happens there with --missing logged or --missing zero."
                     )
+        for name, suspect in ((self.ranker, 1), (self.baseline, -1)):  # each way favours a pass
+            if (mean := odd_mean_weight(summary, name)) is not None and (mean - 1) * suspect > 0:
+                holds["mean_weight"] = f"The weights of {name} average {mean:.3g}, not 1."
         if self.placebo is not None:
             holds["placebo"] = (
-                f"A placebo with all documents tied beats logged by {wording.share(self.placebo)}, so the "
-                "propensities over-correct. Measure them with `ranklens propensity`, or waive this "
-                "check with --trust-propensities."
+                "A placebo with all documents tied beats logged by "
+                f"{wording.share(self.placebo)}, so the propensities over-correct. Measure them "
+                "with `ranklens propensity`, or waive this check with --trust-propensities."
             )
         return holds
 
@@ -213,14 +227,16 @@ class _Trial:
 
     def _statement(self, row: Comparison, verdict: Verdict, held: bool) -> str:
         subject = self.ranker
-        if self.evidence.rerank_only(self.ranker):
+        if self.evidence.reranks(self.ranker):
             subject += ", as a re-ranker of the shown list,"
         by = f" by more than the margin of {self.margin}" if self.margin != Margin() else ""
         claim = {
             "better": f"{subject} is better than {self.baseline}",
             "no_worse": f"{subject} is no worse than {self.baseline}{by}",
             "worse": f"{subject} is worse than {self.baseline}{by}",
-            "inconclusive": f"{subject} cannot be {'judged against' if held else 'told from'} {self.baseline}",
+            "inconclusive": (
+                f"{subject} cannot be {'judged against' if held else 'told from'} {self.baseline}"
+            ),
         }[verdict]
         where = f" for {segment_text(row.segment)}" if row.segment else ""
         return f"{claim}{where}: {size_of(row, 1 - self.confidence.alpha)}."
@@ -229,11 +245,19 @@ class _Trial:
 def size_of(row: Comparison, confidence: float) -> str:
     """A difference in words, as a lift where there is one."""
     level = wording.level(confidence)
-    if row.lift is not None and row.lift_low is not None and row.lift_high is not None:
+    if (
+        row.lift_tells
+        and row.lift is not None
+        and row.lift_low is not None
+        and row.lift_high is not None
+    ):
         lift, low, high = map(wording.signed_share, (row.lift, row.lift_low, row.lift_high))
         return f"{lift} in {row.metric} ({level} interval {low} to {high})"
     if row.difference is not None and row.ci_low is not None and row.ci_high is not None:
-        return f"{row.difference:+.3g} in {row.metric} ({level} interval {row.ci_low:+.3g} to {row.ci_high:+.3g})"
+        return (
+            f"{row.difference:+.3g} in {row.metric} ({level} interval {row.ci_low:+.3g} to "
+            f"{row.ci_high:+.3g})"
+        )
     return f"the log gives no interval for {row.metric}"
 
 
@@ -244,5 +268,8 @@ def _remedies(row: Comparison) -> str:
         margin = f"{wording.rounded_up(row.passing_margin_share * 100):g}%"
     text = f"Its interval would pass with --margin {margin}."
     if row.impressions_needed:
-        text += f" About {row.impressions_needed:,} impressions would settle it, if the difference stays as it is."
+        text += (
+            f" About {row.impressions_needed:,} impressions would settle it, if the difference "
+            "stays as it is."
+        )
     return text

@@ -25,6 +25,7 @@ COUNTS = {
     "events": "events read",
     "unmatched_events": "events that match no shown document",
     "late_events": "events after the --window",
+    "early_events": "events long before their impression",
     "rewarded_ids": "ids in lists of rewarded documents",
     "unmatched_rewarded_ids": "rewarded ids that were not shown",
 }
@@ -73,8 +74,8 @@ def check_something_left(name: str, counts: Mapping[str, int], traffic: Table | 
         others = traffic.total(kind) if traffic else 0
         if bad > 0.01 * (bad + others):
             raise RanklensError(
-                f"{name}: {bad:,} of {bad + others:,.0f} {label} hold a bad row ({_why(counts)}), more "
-                "than the 1% that --skip-bad leaves out. Run without it to see the first."
+                f"{name}: {bad:,} of {bad + others:,.0f} {label} hold a bad row ({_why(counts)}), "
+                "more than the 1% that --skip-bad leaves out. Run without it to see the first."
             )
     if traffic is None:
         dropped = [f"{counts[key]:,} {COUNTS[key]}" for key in _LEFT_OUT if counts.get(key)]
@@ -91,17 +92,33 @@ def _why(counts: Mapping[str, int]) -> str:
     return listing(f"{reason}: {count:,}" for reason, count in _reasons(counts).items())
 
 
-def sampling_sign(traffic: Table) -> str | None:
-    """Why the log seems to lack rows without a reward, if it does."""
-    shown, spanned = traffic.total("shown_rows"), traffic.total("spanned_positions")
+def sampling_sign(counts: Mapping[str, int], traffic: Table) -> str | None:
+    """Why the log, or one of its files, seems to lack rows without a reward."""
+    if sign := sampling_in(
+        *map(traffic.total, ("shown_rows", "spanned_positions", "rewarded_rows"))
+    ):
+        return sign
+    if files := [key.removeprefix("sampled:") for key in counts if key.startswith("sampled:")]:
+        return (
+            "Rows without a reward seem to have been sampled away from "
+            f"{listing(sorted(files), 3)}. That gives wrong values: log every shown row. If the "
+            "gaps held other content, add --allow-gaps."
+        )
+    return None
+
+
+def sampling_in(shown: float, spanned: float, rewarded: float) -> str | None:
     remedy = "That gives wrong values: log every shown row."
-    if traffic.total("rewarded_rows") == shown and (shown >= 20 or spanned > shown):
-        return f"Every row has a reward, so the log seems to hold only its clicked rows. {remedy} If it is complete, add --allow-gaps."
+    if rewarded == shown and (shown >= 20 or spanned > shown):
+        return (
+            f"Every row has a reward, so the log seems to hold only its clicked rows. {remedy} If "
+            "it is complete, add --allow-gaps."
+        )
     if spanned - shown >= spanned / 4:
         return (
-            f"{share(1 - shown / spanned)} of the positions between impressions' first and last rows are missing, so "
-            f"rows without a reward seem to have been sampled away. {remedy} If the gaps held other "
-            "content, such as adverts, add --allow-gaps."
+            f"{share(1 - shown / spanned)} of the positions between impressions' first and last "
+            f"rows are missing, so rows without a reward seem to have been sampled away. {remedy} "
+            "If the gaps held other content, such as adverts, add --allow-gaps."
         )
     return None
 
@@ -111,7 +128,8 @@ def report_reading(notices: Notices, counts: Mapping[str, int], traffic: Table) 
     if not known["rewarded_impressions"]:
         notices.add(
             "no_rewards",
-            "No impression has a reward, so every value is 0. Check the reward column and --rewards.",
+            "No impression has a reward, so every value is 0. Check the reward column and "
+            "--rewards.",
         )
     elif known["rewarded_impressions"] == traffic.total("impressions"):
         notices.add(
@@ -131,13 +149,32 @@ def report_reading(notices: Notices, counts: Mapping[str, int], traffic: Table) 
     if known["bad_impressions"]:
         notices.add(
             "bad_rows",
-            f"--skip-bad left out {counted(known['bad_impressions'], 'impression')} ({_why(counts)}).",
+            f"--skip-bad left out {counted(known['bad_impressions'], 'impression')} "
+            f"({_why(counts)}).",
+        )
+    if known["early_events"]:
+        notices.add(
+            "early_events",
+            f"Left out: {counted(known['early_events'], 'event')} from more than the window "
+            "before their impression. Check both sides' time zones.",
+        )
+    if counts.get("other_columns"):
+        notices.add(
+            "other_columns",
+            "These summaries took the reward or a candidate from columns of different names. "
+            "Check that they mean the same.",
+        )
+    if counts.get("shared_impressions"):
+        notices.add(
+            "shared_impressions",
+            "A few impression ids are in two of these summaries, and count twice. Cut the logs "
+            "between impressions.",
         )
     if counts.get("unfinished_files"):
         notices.add(
             "no_final_line_break",
-            f"The last line of {counted(counts['unfinished_files'], 'file')} has no line break. Check that "
-            "its last value was not cut off.",
+            f"The last line of {counted(counts['unfinished_files'], 'file')} has no line break. "
+            "Check that its last value was not cut off.",
         )
     for key in _LEFT_OUT:
         if known[key]:

@@ -33,7 +33,7 @@ def refuse_sampled(view: View, options: Options) -> None:
 def _sampling_sign(view: View, options: Options) -> str | None:
     if options.allow_gaps or view.summary.allow_gaps:
         return None
-    return log_health.sampling_sign(view.evidence[0].traffic)
+    return log_health.sampling_sign(view.summary.counts, view.evidence[0].traffic)
 
 
 def check_gate(
@@ -43,18 +43,21 @@ def check_gate(
     Margin.parse(options.margin)
     if options.baseline not in (LOGGED, *candidates):
         raise RanklensError(
-            f"--baseline {quote(options.baseline)} is not one of the rankers: {listing([LOGGED, *candidates])}."
+            f"--baseline {quote(options.baseline)} is not one of the rankers: "
+            f"{listing([LOGGED, *candidates])}."
         )
     if not set(candidates) - {options.baseline}:
         raise RanklensError(
-            "compare needs a candidate besides the baseline. Give one with --score, --rank or --run."
+            "compare needs a candidate besides the baseline. Give one with --score, --rank or "
+            "--run."
         )
     if options.each_segment and not has_segments:
         raise RanklensError("--each-segment needs segments. Add --by COLUMN.")
     if eta_assumed:
         raise RanklensError(
-            "compare does not judge under an assumed position bias. State it with --eta, --propensities "
-            "or -c propensity=COLUMN, also when saving a summary. `ranklens propensity` measures it."
+            "compare does not judge under an assumed position bias. State it with --eta, "
+            "--propensities or -c propensity=COLUMN, also when saving a summary. `ranklens "
+            "propensity` measures it."
         )
 
 
@@ -95,7 +98,16 @@ def compare_result(view: View, options: Options) -> Result:
     check_gate(options, view.candidates, bool(settings.by), settings.eta_assumed)
     view = replace(view, clipped=False, baseline=options.baseline)
     refuse_sampled(view, options)
-    result = _result("compare", view, options, Notices())
+    notices, total = Notices(), view.evidence[0]
+    base = total.value(total.sample, view.baseline, view.metrics[0]).value
+    if Margin.parse(options.margin).absolute > base / 2 > 0:
+        notices.add(
+            "wide_margin",
+            f"--margin {options.margin} is absolute, and "
+            f"{wording.share(Margin.parse(options.margin).absolute / base)} of the baseline's "
+            f"value. Did you mean {options.margin}%?",
+        )
+    result = _result("compare", view, options, notices)
     judged = Gate(
         view, Margin.parse(options.margin), options.each_segment, options.trust_propensities
     ).judge()
@@ -123,13 +135,17 @@ def diagnose_result(view: View, options: Options, notices: Notices, checked: lis
     if stats.count and not codes & {"low_ess", "thin_evidence"}:
         checked = [
             *checked,
-            f"The weights are healthy: ESS is {wording.share(stats.ess / stats.count)} of the rewarded rows.",
+            f"The weights are healthy: ESS is {wording.share(stats.ess / stats.count)} of the "
+            "rewarded rows.",
         ]
     if not codes & {"duplicates", "bad_rows", "sampled_rows"}:
         checked = [*checked, "No duplicates, bad rows or signs of sampling were found."]
     answer = "No fault was found in this log."
     if codes:
-        answer = f"This log needs a look before you trust it: {wording.counted(len(result.warnings), 'warning')}, in the findings below."
+        answer = (
+            "This log needs a look before you trust it: "
+            f"{wording.counted(len(result.warnings), 'warning')}, in the findings below."
+        )
     return replace(
         result,
         answer=answer,
@@ -149,8 +165,8 @@ def _answer(view: View, estimates: list[Estimate], comparisons: list[Comparison]
     if not comparisons:
         value = "no value" if estimates[0].value is None else f"{estimates[0].value:.4g}"
         return (
-            f"The logged order scores {value} in {view.metrics[0]}. Add a candidate with --score, --rank or "
-            "--run to compare it."
+            f"The logged order scores {value} in {view.metrics[0]}. Add a candidate with --score, "
+            "--rank or --run to compare it."
         )
     lines = []
     for row in comparisons[: len(view.challengers)]:

@@ -122,3 +122,15 @@ def placebo_lift(summary: Summary, metric: str) -> float | None:
     )
     logged = (sample.term("gain", LOGGED, metric) / sample.term("impressions")).value
     return gain.value / max(logged, 1e-12) if gain.low > 1e-9 * logged and gain.low > 0 else None
+
+
+def odd_mean_weight(summary: Summary, ranker: str) -> float | None:
+    """A randomised ranker's mean weight, if it is clearly not the 1 that a policy's is."""
+    if not summary.settings.randomised_candidates:
+        return None
+    sample = Evidence(summary, "ips").sample
+    mean = interval(
+        sample, lambda s: s.term("weight", ranker) / s.term("impressions"), Confidence(0.001)
+    )
+    # Rare large weights often leave the mean a little low.
+    return mean.value if mean.low > 1.01 or mean.high < 0.8 else None

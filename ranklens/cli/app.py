@@ -21,8 +21,8 @@ COMMANDS = {
         "ranklens estimate clicks.parquet --score new --eta 1",
     ),
     "compare": (
-        "The gate: is a candidate better, no worse, or worse?\n\n"
-        "Exits 0 on a pass, 1 if a candidate is worse, 3 if the log cannot tell, and 2 on any error.",
+        "The gate: is a candidate better, no worse, or worse?\n\nExits 0 on a pass, 1 if a "
+        "candidate is worse, 3 if the log cannot tell, and 2 on any error.",
         "ranklens compare clicks.parquet --score new --eta 1 --margin 1%",
     ),
     "diagnose": (
@@ -43,7 +43,8 @@ _CONFIG = {
     "config": Spec(
         str,
         "FILE",
-        "Take options from this TOML file. Default: ranklens.toml, or the tool.ranklens table of pyproject.toml, in this folder.",
+        "Take options from this TOML file. Default: ranklens.toml, or the tool.ranklens table of "
+        "pyproject.toml, in this folder.",
         "Running",
     ),
     "no_config": Spec(bool, "", "Take options from no file.", "Running"),
@@ -62,7 +63,8 @@ def _parameter(name: str, spec: Spec) -> inspect.Parameter:
         flag(name),
         *([spec.short] if spec.short else []),
         help=spec.help + (" Repeatable." if spec.repeats else ""),
-        metavar=spec.metavar or None,
+        metavar=spec.metavar,
+        hidden=not spec.help,
         rich_help_panel=spec.group,
         show_default=False,
         autocompletion=(lambda: list(spec.choices)) if spec.choices else None,
@@ -92,9 +94,11 @@ def _handler(command: str, with_options: bool) -> Callable[..., None]:
     else:
         argument = Annotated[list[str], typer.Argument(metavar="LOG...", help=_LOGS)]
     parameters = [inspect.Parameter("paths", inspect.Parameter.KEYWORD_ONLY, annotation=argument)]
-    parameters += [
-        _parameter(name, spec) for name, spec in specs_of(command).items() if with_options
-    ]
+    specs = specs_of(command) if with_options else {}
+    # A flag that a config file sets is turned off with --no-FLAG.
+    flags = [name for name, spec in specs.items() if spec.kind is bool and name not in _CONFIG]
+    specs |= {f"no_{name}": Spec(bool, "", "", "") for name in flags if command != "simulate"}
+    parameters += [_parameter(name, spec) for name, spec in specs.items()]
     handle.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     handle.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return handle
@@ -124,6 +128,9 @@ def _read_log(command: str, paths: list[str], given: dict[str, Any]) -> int:
     from ranklens.storage.locations import Location
 
     collect_garbage_from_here()
+    given |= {
+        name: False for name in specs_of(command) if given.get(f"no_{name}") and name != "config"
+    }
     config, given = (
         (None, given)
         if given.get("no_config")

@@ -23,7 +23,8 @@ def _find(named: str | None) -> tuple[str | None, dict[str, Any]]:
         document = _load(path)
         tools = document.get("tool")
         if isinstance(tools, dict) and isinstance(tools.get("ranklens"), dict):
-            return path, tools["ranklens"]
+            others = {} if os.path.basename(path) == "pyproject.toml" else document
+            return path, {key: others[key] for key in others if key != "tool"} | tools["ranklens"]
         if os.path.basename(path) != "pyproject.toml":
             return path, document
         if named:

@@ -34,7 +34,8 @@ def main() -> NoReturn:
         if os.environ.get("RANKLENS_TRACEBACK"):
             sys.excepthook(type(error), error, error.__traceback__)
         _fail(
-            f"Unexpected {type(error).__name__}: {error}. Please report it; RANKLENS_TRACEBACK=1 shows where it arose."
+            f"Unexpected {type(error).__name__}: {error}. Please report it; RANKLENS_TRACEBACK=1 "
+            "shows where it arose."
         )
     sys.exit(0)
 

@@ -50,6 +50,8 @@ def _text(result: "AnyResult", format: str) -> str:
 
 
 def deliver(result: "AnyResult", delivery: Delivery) -> None:
+    if sys.stdout is None:
+        raise RanklensError("Standard output is closed.")
     try:
         data = memoryview(_text(result, delivery.format).encode(errors="backslashreplace"))
         while data:  # a write to a pipe that closes midway reports only a short count
@@ -59,6 +61,12 @@ def deliver(result: "AnyResult", delivery: Delivery) -> None:
         # Python would flush again on its way out, and exit with another code.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise RanklensError(f"The output could not be written: {error.strerror}.") from None
+    if (
+        (config := getattr(result, "settings", {}).get("config"))
+        and delivery.format == "csv"
+        and not delivery.quiet
+    ):
+        tell("note", f"Options from {config}.")
     on_screen = (
         getattr(result, "findings", None) and delivery.format == "table" and sys.stdout.isatty()
     )

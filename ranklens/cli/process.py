@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from types import FrameType
 
 
@@ -25,6 +26,16 @@ def stop_on_signals() -> None:
             signal.signal(each, signal.SIG_IGN)
         raise Interrupted(number)
 
+    def on_swallowed(error: "sys.UnraisableHookArgs") -> None:
+        # Python drops an exception that arises in a destructor or a fork's hook. Signal again.
+        if not isinstance(error.exc_value, Interrupted):
+            sys.__unraisablehook__(error)
+            return
+        number = error.exc_value.args[0]
+        signal.signal(number, stop)
+        threading.Timer(0.005, os.kill, (os.getpid(), number)).start()
+
+    sys.unraisablehook = on_swallowed
     for number in stoppers:
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, stop)

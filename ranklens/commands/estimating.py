@@ -67,9 +67,7 @@ def run(command: str, request: Request) -> Result:
                 view, options
             )
         if save:
-            save.write(
-                saved.to_json(replace(summary, allow_gaps=summary.allow_gaps or options.allow_gaps))
-            )
+            save.write(saved.to_json(summary))
         return result
 
 
@@ -94,12 +92,19 @@ def _summarise(
             )
         )
     harvest, receipt = session.read(log, job)
+    impressions = round(harvest.tallies.tables["traffic"].total("impressions"))
     summary = Summary(
         intent.settings(cluster),
         _with_pooled(session, plan, harvest) if plan.pooled else harvest.tallies,
         dict(receipt.counts),
-        log.columns,
-        fingerprints=[summaries.fingerprint_of(log, receipt)] if will_merge else [],
+        log.columns
+        | {
+            f"{r.kind}.{r.name}": r.source
+            for r in plan.rankers
+            if isinstance(r.source, str) and r.source != r.name
+        },
+        options.allow_gaps,
+        [summaries.fingerprint_of(log, receipt, impressions)] if will_merge else [],
     )
     return summary, harvest.spills
 

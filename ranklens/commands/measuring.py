@@ -1,5 +1,6 @@
 """`propensity`, and the test of given propensities that `diagnose` makes."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from ranklens.analysis import log_health
 from ranklens.analysis.notices import Notices
 from ranklens.commands.session import Request, Session, session_for
 from ranklens.commands.summaries import split_inputs
+from ranklens.engine.tasks import Collector
 from ranklens.errors import RanklensError
 from ranklens.estimators.click_models import ClickModel
 from ranklens.estimators.segments import segment_keys
@@ -15,18 +17,20 @@ from ranklens.estimators.traffic import TrafficCollector
 from ranklens.fitting.curve import THIN, Fit, Unmeasurable, disagreement, fit_cascade, fit_positions
 from ranklens.fitting.likelihood import Likelihood
 from ranklens.fitting.pairs import Design, Evidence, PairCollector, evidence_in
+from ranklens.logs.curves import check_key_names
 from ranklens.logs.layout import Needs
 from ranklens.results import Eta, Propensity, PropensityResult, SegmentLabels, segment_text
 from ranklens.stats.distributions import critical_value
 from ranklens.stats.tallies import Segment
 from ranklens.storage.csv_text import csv_text
+from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, partitions
 
 _EXPERIMENT = (
-    "One fixed ranker cannot tell position from quality. The smallest experiment that would: in a few "
-    "percent of impressions, swap the top document with one at a random position, until each position "
-    "has about 100 rewards on swapped documents. Logs of two rankers that served the same queries also "
-    "do, as does shuffled traffic with --randomized --where."
+    "One fixed ranker cannot tell position from quality. The smallest experiment that would: in "
+    "a few percent of impressions, swap the top document with one at a random position, until "
+    "each position has about 100 rewards on swapped documents. Logs of two rankers that served "
+    "the same queries also do, as does shuffled traffic with --randomized --where."
 )
 _MORE_DATA = "Use a longer log, or fewer --by segments."
 
@@ -77,11 +81,13 @@ def check_propensities(
             law = _fit(likelihood, model.name).power_law
         except Unmeasurable:
             law = None
+        where = f" for {segment_text(curve.segment)}" if curve.segment else ""
+        sure = f"p = {p_value:.1g}" if p_value > 1e-6 else "p < 1e-6"
+        better = f" They fit η = {law.eta:.2f}." if law else ""
         notices.add(
             "propensity_mismatch",
-            f"Documents that moved between positions contradict the propensities"
-            f"{f' for {segment_text(curve.segment)}' if curve.segment else ''} (p {f'= {p_value:.1g}' if p_value > 1e-6 else '< 1e-6'})."
-            f"{f' They fit η = {law.eta:.2f}.' if law else ''} Measure them with `ranklens propensity --output FILE`.",
+            f"Documents that moved between positions contradict the propensities{where} ({sure})."
+            f"{better} Measure them with `ranklens propensity --output FILE`.",
         )
     return (
         []
@@ -95,6 +101,7 @@ def run(request: Request) -> PropensityResult:
     design = Design(
         options.click_model or "pbm", options.randomized, list(dict.fromkeys(options.by))
     )
+    check_key_names(design.by)
     with session_for(request) as session:
         logs, named = split_inputs(session.sources)
         if named:
@@ -106,12 +113,20 @@ def run(request: Request) -> PropensityResult:
             if options.randomized
             else dict.fromkeys(("query", "doc"), "a fit without --randomized")
         )
-        log = session.open_log(logs, Needs(roles, labels=tuple(design.by)), {})
-        harvest, receipt = session.read(
-            log, [partial(TrafficCollector, design.by), partial(PairCollector, design)]
+        log = session.open_log(
+            logs, Needs(roles, optional=("query", "doc"), labels=tuple(design.by)), {}
         )
+        job: list[Callable[[Location], Collector]] = [
+            partial(TrafficCollector, design.by),
+            partial(PairCollector, design),
+        ]
+        if options.randomized and {"query", "doc"} <= set(log.layout.roles):
+            job.append(partial(PairCollector, Design("pbm", False, [], "moves")))
+        harvest, receipt = session.read(log, job)
+        if "moves" in harvest.spills:
+            _refuse_unshuffled(_likelihoods(session, harvest.spills["moves"], [()])[0])
         traffic = harvest.tallies.tables["traffic"].of(None)
-        if not options.allow_gaps and (sign := log_health.sampling_sign(traffic)):
+        if not options.allow_gaps and (sign := log_health.sampling_sign(receipt.counts, traffic)):
             raise RanklensError(sign)
         segments = list(harvest.tallies.segments)
         fits: list[tuple[SegmentLabels | None, Fit]] = []
@@ -134,7 +149,8 @@ def run(request: Request) -> PropensityResult:
         if options.randomized:
             notices.add(
                 "randomized",
-                "This holds only if all of this traffic was shown in random order. Pick it with --where.",
+                "This holds only if all of this traffic was shown in random order. Pick it with "
+                "--where.",
             )
         else:
             notices.add(
@@ -184,6 +200,15 @@ def run(request: Request) -> PropensityResult:
         return result
 
 
+def _refuse_unshuffled(likelihood: Likelihood | None) -> None:
+    """Of a fixed order, `--randomized` would give back the click-through curve."""
+    if likelihood and likelihood.evidence.unmoved > max(THIN, likelihood.evidence.rewards.sum()):
+        raise RanklensError(
+            "--randomized: this traffic was not shuffled, as most rewarded documents stood at "
+            f"one position every time. Pick the shuffled part with --where. {_EXPERIMENT}"
+        )
+
+
 def _points(
     fit: Fit, labels: SegmentLabels | None, multiplier: float, model: str
 ) -> list[Propensity]:
@@ -216,7 +241,8 @@ def _answer(points: list[Propensity], etas: list[Eta]) -> str:
     if not etas:
         tops = (point for point in points if point.position == 1)
         return "\n".join(
-            f"{prefix(p.segment)}After a reward at the top, {p.propensity:.0%} of users go on reading."
+            f"{prefix(p.segment)}After a reward at the top, {p.propensity:.0%} of users go on "
+            "reading."
             for p in tops
         )
     lines = []
@@ -227,7 +253,8 @@ def _answer(points: list[Propensity], etas: list[Eta]) -> str:
             else "misses the measured curve, so prefer the file from --output"
         )
         lines.append(
-            f"{prefix(eta.segment)}Attention falls with position as η = {eta.value:.2f} (interval {eta.ci_low:.2f} to "
-            f"{eta.ci_high:.2f}). That power law {fits} (p = {eta.p_value:.2g}, largest gap {eta.largest_gap:.2f})."
+            f"{prefix(eta.segment)}Attention falls with position as η = {eta.value:.2f} (interval "
+            f"{eta.ci_low:.2f} to {eta.ci_high:.2f}). That power law {fits} (p = "
+            f"{eta.p_value:.2g}, largest gap {eta.largest_gap:.2f})."
         )
     return "\n".join(lines)

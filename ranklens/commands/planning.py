@@ -68,8 +68,8 @@ class Intent:
             )
         if self.pooled and self.model.name == "cascade":
             raise RanklensError(
-                "--estimator pooled averages propensities over impressions, which is biased when they "
-                "depend on the rewards, as under --click-model cascade. Use ips or snips."
+                "--estimator pooled averages propensities over impressions, which is biased when "
+                "they depend on the rewards, as under --click-model cascade. Use ips or snips."
             )
         if options.movers and not self.rankers:
             raise RanklensError(
@@ -153,19 +153,22 @@ def _click_model(options: Options, scratch: Location) -> tuple[ClickModel, dict[
     if options.probability:
         if given or options.click_model:
             raise RanklensError(
-                f"--probability needs no click model, so drop {(*given, '--click-model')[0]}. The logging "
-                "policy's chance of each choice is the role logging_probability."
+                f"--probability needs no click model, so drop {(*given, '--click-model')[0]}. The "
+                "logging policy's chance of each choice is the role logging_probability."
             )
         return ClickModel(name, []), None
     if len(given) > 1:
         raise RanklensError(f"{given[0]} and {given[1]} both give the propensities. Choose one.")
     if name == "cascade" and given != ["--propensities"]:
         raise RanklensError(
-            "--click-model cascade needs the chance of going on after a reward, as in --propensities 0.6, "
-            "or the file that `ranklens propensity --click-model cascade --output` writes."
+            "--click-model cascade needs the chance of going on after a reward, as in "
+            "--propensities 0.6, or the file that `ranklens propensity --click-model cascade "
+            "--output` writes."
         )
     if options.propensities is not None:
-        curves = read_curves(options.propensities, name, options.encoding, scratch)
+        curves = read_curves(
+            options.propensities, name, options.encoding_of("propensities"), scratch
+        )
         return ClickModel(name, curves), {"curves": [curve.described() for curve in curves]}
     if stated["-c propensity"]:
         return ClickModel(name, []), {"per_row": True}

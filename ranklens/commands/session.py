@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from ranklens.analysis.log_health import check_something_left
+from ranklens.analysis.log_health import check_something_left, sampling_in
 from ranklens.engine.cluster import cluster_at
 from ranklens.engine.forks import Forks
 from ranklens.engine.scan import scan
@@ -23,6 +23,8 @@ from ranklens.options import Options
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import scratch_folder
+
+_ROWS_TO_JUDGE = 200  # fewer may have gaps by chance
 
 
 @dataclass(frozen=True)
@@ -74,10 +76,11 @@ class Session:
         check_something_left(name, found, traffic and traffic.of(None))
         if found["rewarded_ids"] == found["unmatched_rewarded_ids"] > 0:
             raise RanklensError(
-                f"{name}: none of the ids in column {log.layout.roles['rewarded']!r} is in its row's "
-                f"{log.layout.roles['doc']!r}. If the column holds a reward per document, use -c reward=."
+                f"{name}: none of the ids in column {log.layout.roles['rewarded']!r} is in its "
+                f"row's {log.layout.roles['doc']!r}. If the column holds a reward per document, "
+                "use -c reward=."
             )
-        # Names of files and kinds of event served only the checks, and must not reach a summary.
+        # Names of files and kinds of event served only the checks, and need not reach a summary.
         counts = Counter(
             {key: n for key, n in found.items() if not key.startswith(("unfinished:", "event:"))}
         )
@@ -85,6 +88,15 @@ class Session:
             files=len(log.sources),
             unfinished_files=sum(key.startswith("unfinished:") for key in found),
         )
+        assert traffic
+        whole = [
+            traffic.of(None).total(n) for n in ("shown_rows", "spanned_positions", "rewarded_rows")
+        ]
+        for file, rows in receipt.rows.items() or [
+            (0, whole)
+        ]:  # good files must not hide a bad one
+            if rows[0] >= _ROWS_TO_JUDGE and not self.options.allow_gaps and sampling_in(*rows):
+                counts[f"sampled:{os.path.basename(log.sources[file].name)}"] = 1
         return harvest, Receipt(+counts, receipt.sums, receipt.sample)
 
 

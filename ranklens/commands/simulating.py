@@ -39,6 +39,9 @@ def run(out: str, scenario: Scenario, progress: Progress | None = None) -> Simul
                 files.enter_context(Location.of(path).replacing()),
             )
 
+    usable = [
+        m for m in scenario.metric if not (scenario.device and m.lower().startswith("clicks"))
+    ]
     words = ["ranklens", "estimate", log.name]
     words += [word for name in simulator.scores for word in ("--score", name)]
     words += [
@@ -52,7 +55,7 @@ def run(out: str, scenario: Scenario, progress: Progress | None = None) -> Simul
         words += (
             ["-c", "propensity=propensity"] if scenario.device else ["--eta", f"{scenario.eta:g}"]
         )
-    words += [word for metric in scenario.metric for word in ("--metric", metric)]
+    words += [word for metric in usable for word in ("--metric", metric)]
     return SimulationResult(
         f"Wrote {scenario.impressions:,} simulated impressions to {log.name}.",
         LogSize(1, rows, scenario.impressions, rewarded),

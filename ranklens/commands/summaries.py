@@ -1,21 +1,25 @@
 """Saved summaries as inputs: find them, check them against the options, and count each once."""
 
 import hashlib
+from collections import Counter
 from dataclasses import asdict, replace
 
 from pyarrow import fs
 
 from ranklens.commands.planning import Intent
 from ranklens.errors import RanklensError
+from ranklens.logs.formats.base import fold
 from ranklens.logs.formats.opening import decoding
 from ranklens.logs.log import Log
 from ranklens.logs.receipt import ALL_FILES, Receipt
+from ranklens.logs.roles import parse_mapping
 from ranklens.logs.sources import Source
 from ranklens.stats import saved
 from ranklens.stats.summary import Fingerprint, Summary, brief
 from ranklens.storage.locations import Location
 
 _LOG_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".gz", ".zst", ".bz2")
+_STRADDLING = 0.05  # a smaller overlap is impressions cut by midnight, not a day read twice
 _SPELLED = {
     "rankers": "ranker names",
     "where": "--where filters",
@@ -69,16 +73,17 @@ def _digest(value: object) -> str:
     return hashlib.sha256(str(value).encode()).hexdigest()[:16]
 
 
-def fingerprint_of(log: Log, receipt: Receipt) -> Fingerprint:
+def fingerprint_of(log: Log, receipt: Receipt, impressions: int) -> Fingerprint:
     if not log.layout.impression:  # without ids, only the bytes can tell
         files = sorted(_digest(source.digest().hex()) for source in log.sources)
-        return Fingerprint(_digest(",".join(files)), files, [])
+        return Fingerprint(_digest(",".join(files)), files, impressions, [])
     digests = {number: _digest(total % 2**64) for number, total in receipt.sums.items()}
     whole = digests.pop(ALL_FILES)
     return Fingerprint(
         whole,
         sorted(set(digests.values())),
-        sorted(_digest(f"id {h}") for h in receipt.sample.tolist()),
+        impressions,
+        sorted(_digest(f"id {h}")[:12] for h in receipt.sample.tolist()),
     )
 
 
@@ -96,6 +101,29 @@ def with_stated_missing(summary: Summary, missing: str | None) -> Summary:
 def check_stated_options(intent: Intent, name: str, summary: Summary) -> None:
     """An option that the summary was not made with cannot be applied now."""
     options, had = intent.options, asdict(summary.settings)
+    stated = {
+        role: column
+        for role, column in parse_mapping(options.column).items()
+        if role in summary.columns
+    }
+    stated |= {
+        f"{r.kind}.{r.name}": r.source
+        for r in intent.rankers
+        if r.kind in ("score", "rank") and r.name in had["rankers"]
+    }
+    for role, column in stated.items():
+        used = summary.columns.get(role, role.partition(".")[2])
+        if fold(column) not in (
+            fold(used),
+            fold(used.rpartition(".")[2]),
+            fold(role.partition(".")[2]) or None,
+        ):
+            raise RanklensError(
+                f"{name} was saved with {role}={used}, not {column or 'none'}. Make it again from "
+                "its log."
+            )
+    if options.events and "events.doc" not in summary.columns:
+        raise RanklensError(f"{name} was saved without --events. Make it again from its log.")
     asked = intent.settings(options.cluster or "")
     unstated = {
         "propensities": asked.eta_assumed,
@@ -115,25 +143,38 @@ def check_stated_options(intent: Intent, name: str, summary: Summary) -> None:
 
 def merge(named: list[tuple[str, Summary]]) -> Summary:
     kept: list[tuple[str, Summary]] = []
+    noticed: Counter[str] = Counter()
     for name, summary in named:
         for setting, ours, theirs in named[0][1].settings.differences(summary.settings):
             raise RanklensError(
                 f"{named[0][0]} and {name} differ in {_spelled(setting)}: {ours} and {theirs}. "
                 "Only summaries made with the same options add up."
             )
-        twin = next((other for other in kept if _overlap(other[1], summary)), None)
+        overlaps = [_overlap(other, summary) for _, other in kept]
+        twin = (
+            kept[overlaps.index(max(overlaps))] if max(overlaps, default=0) > _STRADDLING else None
+        )
+        noticed["duplicate_files"] += twin is not None
+        noticed["shared_impressions"] += twin is None and any(overlaps)
+        noticed["other_columns"] += _meaning(summary) != _meaning(named[0][1])
         if twin is None:
             kept.append((name, summary))
         elif not twin[1].agrees_with(summary):
             raise RanklensError(
-                f"{twin[0]} and {name} hold some of the same impression ids, but other numbers, so adding "
-                "them would count traffic twice. If one redoes the other, keep only the newer. If ids "
-                "restart each day, add the day to them: -c impression=date,NAME."
+                f"{twin[0]} and {name} hold some of the same impression ids, but other numbers, "
+                "so adding them would count traffic twice. If one redoes the other, keep only "
+                "the newer. If ids restart each day, add the day to them: -c "
+                "impression=date,NAME."
             )
     merged = Summary.merged([summary for _, summary in kept])
-    repeats = merged.counts.get("duplicate_files", 0) + len(named) - len(kept)
-    return replace(merged, counts=merged.counts | ({"duplicate_files": repeats} if repeats else {}))
+    return replace(merged, counts=dict(Counter(merged.counts) + noticed))
 
 
-def _overlap(first: Summary, second: Summary) -> bool:
-    return any(a.overlaps(b) for a in first.fingerprints for b in second.fingerprints)
+def _overlap(first: Summary, second: Summary) -> float:
+    return max(a.overlap(b) for a in first.fingerprints for b in second.fingerprints)
+
+
+def _meaning(summary: Summary) -> dict[str, str]:
+    """The columns whose names say what was measured."""
+    telling = ("reward", "events.reward", "score.", "rank.", "probability.")
+    return {role: fold(name) for role, name in summary.columns.items() if role.startswith(telling)}

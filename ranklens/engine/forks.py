@@ -56,10 +56,10 @@ class Forks(Threads):
                 if line not in busy and (number := next(waiting, None)) is not None:
                     busy[line] = number
                     line.send(number)
-            line = wait(list(busy))[0]
-            kind, value = line.recv()
+            ready: Any = wait(list(busy))[0]
+            kind, value = ready.recv()
             if kind != "pulse":
-                finished[busy.pop(line)] = kind, value
+                finished[busy.pop(ready)] = kind, value
             elif self._progress:
                 done += value
                 self._progress(doing, min(done / rows, 1))

@@ -31,7 +31,7 @@ class Looks(ABC):
 
     def cells(self, rows: Selection, weights: Array) -> Array:
         """A number that rows share only if their weights are equal, or very nearly."""
-        return np.rint(np.log2(weights) * BINS_PER_DOUBLING).astype(np.int64)
+        return np.asarray(np.rint(np.log2(weights) * BINS_PER_DOUBLING), np.int64)
 
     def parameters(self, rows: Selection, places: Array) -> Array:
         """Which of the model's chances stands at these places: place · curves + curve."""
@@ -150,6 +150,7 @@ class ClickModel:
                     f"{c} {quote(v or '')}" for c, v in zip(self.key_columns, segment, strict=True)
                 )
                 raise RanklensError(
-                    f"--propensities has no curve for {which}. Add one, or leave that traffic out with --where."
+                    f"--propensities has no curve for {which}. Add one, or leave that traffic out "
+                    "with --where."
                 )
         return np.array([numbers[segment] for segment in segments]).take(codes)

@@ -1,4 +1,4 @@
-"""Inverse propensity scoring: the terms of `ips` and `snips`, for every ranker and metric at once."""
+"""Inverse propensity scoring: the terms of `ips` and `snips`, for all rankers at once."""
 
 import numpy as np
 
@@ -94,7 +94,7 @@ class IpsCollector:
             self.pool.add(batch, orders, looks, units, list(tally.segments))
 
     def _tally_cells(self, cells: Array, weights: Array, terms: dict[Column, Array]) -> None:
-        """Sums by weight, which give the values under any other clip or power of the propensities."""
+        """Sums by weight, which give the values under any other clip or strength of bias."""
         kept = {column: values for column, values in terms.items() if column[0] != "placebo"}
         self.tally.add("cells", Table.sums(cells, {("rows",): None, ("weight",): weights, **kept}))
         self.tally.add("largest", Table.single("max", {("weight",): weights.max(initial=0)}))

@@ -22,18 +22,13 @@ def log_counts(
 ) -> dict[Column, Array]:
     """Per segment."""
     of_rewards, shown = units.take(rewarded.owners), units.total(batch.shown)
-    spanned = shown
-    if not batch.gapless:
-        spanned = units.total(
-            np.maximum(batch.last - batch.position.take(batch.starts[:-1]) + 1, 0)
-        )
     new_impression = np.ones(len(rewarded), bool)
     new_impression[1:] = rewarded.owners[1:] != rewarded.owners[:-1]
     return {
         ("impressions",): units.total(),
         ("rows",): shown if batch.all_shown else units.total(batch.lengths),
         ("shown_rows",): shown,
-        ("spanned_positions",): spanned,
+        ("spanned_positions",): shown if batch.gapless else units.total(batch.spanned),
         ("rewarded_rows",): of_rewards.total(),
         ("rewarded_impressions",): of_rewards.total(new_impression),
         ("reward",): of_rewards.total(reward),
@@ -64,10 +59,8 @@ def tally_coverage(tally: Tally, orders: Mapping[str, Order]) -> None:
     for name, order in orders.items():
         counts["lacking", name] = 0 if order.lacking is None else int(order.lacking.sum())
         counts["unranked_rows", name] = order.unranked_rows
+        counts["knows_unshown", name] = order.knows_unshown
     tally.add("coverage", Table.single("sum", counts))
-    tally.add(
-        "knows_unshown", Table.single("max", {(n,): o.knows_unshown for n, o in orders.items()})
-    )
 
 
 def position_table(

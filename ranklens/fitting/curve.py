@@ -89,7 +89,8 @@ def fit_positions(likelihood: Likelihood) -> Fit:
         or free.covariance.diagonal().max() > _LARGEST_ERROR**2
     ):
         raise Unmeasurable(
-            f"only {evidence.rewards.sum():,.0f} rewards are on documents that moved, too few for usable errors"
+            f"only {evidence.rewards.sum():,.0f} rewards are on documents that moved, too few for "
+            "usable errors"
         )
 
     # Inside a pool the chances follow the power law, and share its error.

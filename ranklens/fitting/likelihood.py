@@ -61,7 +61,7 @@ class Likelihood:
         return Slope._make(sum(values) for values in zip(*parts, strict=True))
 
     def maximum(self, offset: Array, design: Array) -> Maximum | None:
-        """Newton's method for log-chances of `offset + design @ parameters`; None if it has none."""
+        """Newton's method for log-chances of `offset + design @ parameters`. None if it fails."""
         parameters, step, best = np.zeros(design.shape[1]), np.zeros(design.shape[1]), -np.inf
         for _ in range(_MAX_STEPS):
             slope = self.slope(offset + design @ (parameters + step))

@@ -30,6 +30,7 @@ class Design:
     model: str
     randomized: bool
     by: list[str]
+    name: str = "pairs"  # of the spill
 
 
 class PairCollector:
@@ -64,7 +65,7 @@ class PairCollector:
         self._writer.add(rows, rows["word"])
 
     def finish(self) -> Harvest:
-        return Harvest(spills={"pairs": self._writer.finish()})
+        return Harvest(spills={self._design.name: self._writer.finish()})
 
 
 def _cascade_cells(batch: Batch) -> Array:
@@ -82,6 +83,7 @@ class Evidence:
     rewards: Array  # per cell
     all_rewards: Array  # per cell, with those of the other pairs
     links: Array  # whether some pair was rewarded in one cell and shown in another
+    unmoved: float  # rewards of pairs that were shown five times or more, always in one cell
 
     def __add__(self, other: "Evidence") -> "Evidence":
         size = max(len(self.links), len(other.links))
@@ -93,6 +95,7 @@ class Evidence:
             self.rewards + other.rewards,
             self.all_rewards + other.all_rewards,
             links,
+            self.unmoved + other.unmoved,
         )
 
 
@@ -146,7 +149,11 @@ def _evidence(counted: Rows, scratch: Location) -> Evidence:
     writer.add(rows, np.zeros(rows.count, np.uint64))
     by_cell = np.bincount(rows["cell"], rows["rewards"], CELLS)
     return Evidence(
-        [writer.finish()] if rows.count else [], by_cell, np.bincount(cells, rewards, CELLS), links
+        [writer.finish()] if rows.count else [],
+        by_cell,
+        np.bincount(cells, rewards, CELLS),
+        links,
+        float(totals[(sizes == 1) & (counted["sum:showings"].take(starts[:-1]) >= 5)].sum()),
     )
 
 

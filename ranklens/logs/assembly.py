@@ -49,9 +49,10 @@ class Assembler:
         if "time" in group.rows:  # an impression's time is that of its earliest row
             times = np.repeat(group.least("time"), group.lengths)
             group = group.with_rows(Rows(group.rows, time=times))
-        group = self._without_faults(group, counts)
+        group = self._without_faults(group, counts, ("time", "filter"))  # --where needs those
         for index in range(len(self.finder.conditions)):
             group = self._matching(group, index, counts)
+        group = self._without_faults(group, counts, FAULTS)
         if not len(group):
             return None
         self._check_constant(group)
@@ -65,7 +66,10 @@ class Assembler:
             return None
         if options.depth:
             group = _cut_at(group, options.depth, counts)
-        return self._as_batch(group, joined)
+        batch = self._as_batch(group, joined)
+        if len(self.file_names) > 1:
+            receipt.count_rows(batch, group.heads("file"))
+        return batch
 
     def check_size(self, group: Impressions) -> None:
         if group.lengths.max() > MAX_IMPRESSION_ROWS:
@@ -79,10 +83,13 @@ class Assembler:
         which = f"impression {name}" if self.layout.impression else "one of its rows"
         return RanklensError(f"{self.file_names[group.rows['file'][row]]}, {which}: {problem}")
 
-    def _without_faults(self, group: Impressions, counts: Counter[str]) -> Impressions:
-        if "fault" not in group.rows:
+    def _without_faults(
+        self, group: Impressions, counts: Counter[str], kinds: tuple[str, ...]
+    ) -> Impressions:
+        if "fault" not in group.rows or not len(group):
             return group
-        faults = np.maximum.reduceat(group.rows["fault"], group.starts[:-1])
+        marked = group.rows["fault"] * np.isin(FAULTS, kinds).take(group.rows["fault"])
+        faults = np.maximum.reduceat(marked, group.starts[:-1])
         for code, count in enumerate(np.bincount(faults)[1:].tolist(), 1):
             counts[f"bad:{FAULTS[code]}"] += count
         return _without_bad(group, faults != 0, counts)
@@ -95,7 +102,10 @@ class Assembler:
             return _keeping(group, condition.passes(group.least(column)), counts, "filtered")
         passes = condition.passes(group.rows[column])
         if (row := _first_change(group, passes)) is not None:
-            problem = f"--where {condition} holds for only some of its rows, but keeps or drops whole impressions. Filter on a column that is the same in all of them."
+            problem = (
+                f"--where {condition} holds for only some of its rows, but keeps or drops whole "
+                "impressions. Filter on a column that is the same in all of them."
+            )
             raise self._error(group, row, problem)
         return _keeping(group, passes.take(group.starts[:-1]), counts, "filtered")
 
@@ -132,12 +142,13 @@ class Assembler:
     def _with_events(self, group: Impressions, joined: Joined, counts: Counter[str]) -> Impressions:
         assert joined.events is not None
         window = parse_window(self.finder.options.window)
-        deadlines = None if window is None else group.heads("time") + window
-        reward = rewards_from(joined.events, group, deadlines, counts)
+        reward = rewards_from(joined.events, group, window, counts)
         group = group.with_rows(Rows(group.rows, reward=reward))
-        if deadlines is None:
+        if window is None:
             return group
-        return _keeping(group, deadlines <= joined.last_event, counts, "open_window")
+        return _keeping(
+            group, group.heads("time") + window <= joined.last_event, counts, "open_window"
+        )
 
     def _as_batch(self, group: Impressions, joined: Joined) -> Batch:
         rows = group.rows

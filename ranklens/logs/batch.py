@@ -78,6 +78,14 @@ class Batch:
         return bool((self.last == self.shown).all())
 
     @cached_property
+    def spanned(self) -> Array:
+        """How many positions lie from each impression's first to its last."""
+        if self.gapless:
+            return self.shown
+        spanned: Array = np.maximum(self.last - self.position.take(self.starts[:-1]) + 1, 0)
+        return spanned
+
+    @cached_property
     def owners(self) -> Array:
         return ragged.owners(self.starts)
 

@@ -1,4 +1,4 @@
-"""A chunk's values, checked. A bad one is named by file, row and column, or marked to be skipped."""
+"""A chunk's values, checked. A bad one is named by file, row and column, or marked."""
 
 from collections.abc import Callable, Mapping
 
@@ -37,6 +37,14 @@ def parse_prices(text: str | None) -> dict[str, float] | None:
             )
         prices[label.strip().lower()] = value
     return prices
+
+
+def _without_point_zero(ids: pa.Array) -> pa.Array:
+    """pandas writes a column of whole numbers as 4.0, 5.0 once it has an empty cell."""
+    if not str(next(filter(None, (value.as_py() for value in ids)), "")).endswith(".0"):
+        return ids
+    floats = pc.all(pc.match_substring_regex(ids, r"^(\d{1,15}\.0)?$")).as_py()
+    return pc.utf8_slice_codeunits(ids, 0, -2) if floats else ids
 
 
 class Cells:
@@ -80,8 +88,9 @@ class Cells:
         )
 
     def numbers(self, column: str, fault: str, advice: str = "") -> values.Parsed:
-        parsed = values.parse_numbers(self.columns[column], self.reader.separator)
-        self.reject(fault, column, parsed.unreadable, f"is not a number.{advice}")
+        parsed = values.parse_numbers(self.columns[column], self.reader.decimal_comma)
+        problem = f"is not a number, or has a thousands separator.{advice}"
+        self.reject(fault, column, parsed.unreadable, problem)
         return parsed
 
     def scores(self, column: str) -> Array:
@@ -134,14 +143,14 @@ class Cells:
 
     def labels(self, column: str) -> tuple[list[str], Array]:
         """The distinct labels in lower case, and each row's index among them."""
-        labels, rows = values.distinct(self.ids(column))
+        labels, rows = values.distinct(self.texts(column))
         return [values.id_text(label).strip().lower() for label in labels.to_pylist()], rows
 
     def _priced(self, column: str, prices: Mapping[str, float]) -> Array:
         labels, rows = self.labels(column)
         worth = np.array([prices.get(label, -1.0 if label else 0.0) for label in labels]).take(rows)
         self.reject("reward", column, worth < 0, "has no price. Add it to --rewards, as LABEL=0.")
-        return np.abs(worth)
+        return np.asarray(np.abs(worth))
 
     def chances(self, column: str, needed: Array | bool, may_be_zero: bool = False) -> Array:
         numbers, empty, _ = self.numbers(column, "propensity")
@@ -153,14 +162,22 @@ class Cells:
         self.reject("propensity", column, ~good & needed, f"is not a probability in {bounds}.")
         return numbers if good.all() else np.where(good, numbers, 1.0)
 
-    def ids(self, column: str, needed: Array | bool = False) -> pa.Array:
+    def single(self, column: str) -> pa.Array:
         array = self.columns[column]
         if pa.types.is_nested(array.type):
             raise RanklensError(
                 f"{self.reader.source.name}: column {quote(column)} holds lists, where one value "
-                "per impression is needed."
+                "is needed."
             )
-        ids = values.parse_ids(array)
+        return array
+
+    def texts(self, column: str) -> pa.Array:
+        """Labels, in the form of ids."""
+        return values.parse_ids(self.single(column))
+
+    def ids(self, column: str, needed: Array | bool = False) -> pa.Array:
+        array = self.single(column)
+        ids = values.parse_ids(_without_point_zero(array) if self.reader.separator else array)
         if pa.types.is_floating(array.type) and ids.type != pa.int64():
             exact = 2.0 ** (24 if array.type == pa.float32() else 53)
             rounded = np.asarray(pc.greater(pc.abs(array), exact).fill_null(False))
@@ -176,7 +193,7 @@ class Cells:
         return pc.binary_join_element_wise(*map(as_text, parts), pa.scalar(b"\x1f"))
 
     def times(self, column: str, needed: bool = True) -> values.Parsed:
-        parsed = values.parse_times(self.columns[column])
+        parsed = values.parse_times(self.single(column))
         problem = "is not a time: use ISO 8601, as in 2026-01-31T12:00:00Z, or time since 1970."
         self.reject("time", column, parsed.unreadable, problem)
         self.reject("time", column, parsed.empty if needed else None, problem)

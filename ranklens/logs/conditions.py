@@ -25,7 +25,8 @@ _PASSING = {
 }
 _CONDITION = re.compile(r"\s*([^<>=!]+?)\s*(<=|>=|!=|==|=|<|>)(?![<>=])\s*(.*?)\s*", re.DOTALL)
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
-_NUMBER = re.compile(r"(?i)[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?|true|false")
+_LOOSE_DATE = re.compile(r"\d+[-/.]\d+[-/.]\d")
+_NUMBER = re.compile(r"(?i)[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|true|false")
 
 
 @dataclass(frozen=True)
@@ -69,38 +70,41 @@ class Condition:
 
     def sides(self, cells: Cells, column: str, is_id: bool) -> Array:
         """On which side of the value each row lies."""
+        array = cells.single(column)
         if (moment := self.moment) is not None and not is_id:
             times = cells.times(column, needed=False)
-            whole_day = _DAY.fullmatch(self.value) and not self._orders
-            last = moment + (values.MICROS_PER_DAY - 1 if whole_day else 0)
+            last = moment + (values.MICROS_PER_DAY - 1 if _DAY.fullmatch(self.value) else 0)
             return _sides(times.values < moment, times.values > last, times.empty)
-        numeric = _NUMBER.fullmatch(self.value) or (self._orders and self.value.isdecimal())
+        is_text = values.is_text(getattr(array.type, "value_type", array.type))
         long_id = self.value.lstrip("-").isdecimal() and len(self.value) > 15
-        if numeric and (self._orders or not (is_id or long_id)):
+        if _NUMBER.fullmatch(self.value) and (self._orders or not (is_id or is_text or long_id)):
             return self._number_sides(cells, column)
-        kind = cells.columns[column].type
-        if self._orders and not values.is_text(getattr(kind, "value_type", kind)):
-            problem = (
-                f"cannot be compared with {quote(self.value)}, which is no number or ISO time."
+        if _LOOSE_DATE.match(self.value) if is_text and self._orders else self._orders:
+            raise RanklensError(
+                f"--where {self}: {quote(self.value)} is neither a number nor an ISO time such as "
+                "2026-01-31."
             )
-            cells.reject("filter", column, np.ones(cells.count, bool), problem)
-        ids, value = as_text(cells.ids(column)), self.value.encode(errors="surrogateescape")
-        if not self._orders:
-            return _sides(np.asarray(pc.not_equal(ids, value)), False, values.empty_ids(ids))
-        return _sides(pc.less(ids, value), pc.greater(ids, value), values.empty_ids(ids))
+        ids, value = as_text(cells.texts(column)), self.value.encode(errors="surrogateescape")
+        if self._orders:
+            return _sides(pc.less(ids, value), pc.greater(ids, value), values.empty_ids(ids))
+        spellings = pa.array([value] if is_id else self._spellings(value))
+        return _sides(pc.invert(pc.is_in(ids, spellings)), False, values.empty_ids(ids))
+
+    @staticmethod
+    def _spellings(value: bytes) -> list[bytes]:
+        """As a label, 1.10 is not 1.1. But writers spell 1 and true variously."""
+        for digit, word in ((b"1", b"true"), (b"0", b"false")):
+            if value.lower() in (digit, digit + b".0", word):
+                return [digit, digit + b".0", word, word.title(), word.upper()]
+        whole = value.removesuffix(b".0")
+        return [whole, whole + b".0"] if whole.isdigit() else [value]
 
     def _number_sides(self, cells: Cells, column: str) -> Array:
         value = float(values.parse_numbers(pa.array([self.value])).values[0])
-        numbers, empty, unreadable = values.parse_numbers(
-            cells.columns[column], cells.reader.separator
-        )
-        if self._orders:
-            cells.reject("filter", column, unreadable, f"is not a number, as --where {self} needs.")
+        numbers, empty, _ = cells.numbers(column, "filter", f" --where {self} needs one.")
         sides = _sides(numbers < value, numbers > value, empty)
         if numbers.dtype.kind == "f":
             sides[np.isnan(numbers)] = EMPTY
-        if unreadable is not None:
-            sides[unreadable] = ABOVE
         return sides
 
 

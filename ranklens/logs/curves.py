@@ -23,7 +23,8 @@ from ranklens.storage.locations import Location
 VALUE_COLUMN = {"pbm": "propensity", "cascade": "continuation"}
 NOTE_COLUMNS = ("ci_low", "ci_high", "source", "tail_eta", "error_loadings")
 _NOT_KEYS = {
-    fold(name) for name in (*NOTE_COLUMNS, "", "unnamed:0", "std_error", "note", "comment")
+    fold(name)
+    for name in (*NOTE_COLUMNS, "", "unnamed:0", "std_error", "note", "notes", "comment", "remarks")
 }
 
 
@@ -54,6 +55,8 @@ def read_curves(given: str, model: str, encoding: str, scratch: Location) -> lis
     sources = find_sources([given], scratch)
     expected = frozenset({"position", "pos", "rank", *VALUE_COLUMN.values()})
     reader = first_reader(sources, Dialect(encoding, None, expected))
+    if len(reader.columns) == 2 and all(name[:1].isdecimal() for name in reader.columns):
+        reader = first_reader(sources, Dialect(encoding, ("position", VALUE_COLUMN[model])))
     with decoding(reader.source):
         return _from_file(reader, model)
 
@@ -101,9 +104,9 @@ def _from_file(reader: Reader, model: str) -> list[Curve]:
         rows["tail"] = (
             cells.scores(notes["tail_eta"]) if "tail_eta" in notes else np.full(chunk.count, np.nan)
         )
-        rows |= {f"key:{key}": cells.ids(key) for key in keys}
+        rows |= {f"key:{key}": cells.texts(key) for key in keys}
         if "error_loadings" in notes:
-            rows["loadings"] = cells.ids(notes["error_loadings"])
+            rows["loadings"] = cells.texts(notes["error_loadings"])
         cells.raise_first()
         parts.append(rows)
     if not sum(part.count for part in parts):
@@ -121,6 +124,14 @@ def _from_file(reader: Reader, model: str) -> list[Curve]:
     ]
 
 
+def check_key_names(names: list[str]) -> None:
+    for name in names:
+        if fold(name) in {*_NOT_KEYS, "position", *VALUE_COLUMN.values()}:
+            raise RanklensError(
+                f"--by {name}: a table of propensities has a column of that name. Rename the log's."
+            )
+
+
 def _label(value: bytes | int) -> str | None:
     """Without the apostrophe that keeps a spreadsheet from running the label as a formula."""
     return re.sub(r"^'(?=['=+\-@])", "", values.id_text(value)) or None
@@ -136,7 +147,10 @@ def _curve(name: str, rows: Rows, segment: dict[str, str | None]) -> Curve:
             if repeated
             else f"position {wrong[0] + 1} is missing"
         )
-        raise RanklensError(f"{where}: {problem}. Give each position from 1 on once.")
+        raise RanklensError(
+            f"{where}: {problem}. Give each position from 1 on once."
+            + " Any further column is taken for a segment's key." * bool(segment)
+        )
     tail = float(rows["tail"][-1])
     loadings = []
     try:

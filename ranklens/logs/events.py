@@ -86,15 +86,16 @@ def check_one_kind(counts: Counter[str], name: str) -> None:
     if len(kinds) > 1:
         example = ",".join(f"{kind}=1" for kind in kinds[:6] if kind)
         raise RanklensError(
-            f"{name} holds several kinds of event ({listing(kinds, 12)}). Say what each is worth, "
-            f"as in --rewards {example}."
+            f"{name} holds several kinds of event "
+            f"({listing((kind or 'none' for kind in kinds), 12)}). Say what each is worth, as in "
+            f"--rewards {example}."
         )
 
 
 def rewards_from(
-    events: Rows, group: Impressions, deadlines: Array | None, counts: Counter[str]
+    events: Rows, group: Impressions, window: int | None, counts: Counter[str]
 ) -> Array:
-    """The strongest event on each row, of those that came by its impression's deadline."""
+    """The strongest event on each row, of those that came within the window of its impression."""
     reward = np.zeros(group.rows.count)
     if not events.count:
         return reward
@@ -104,9 +105,11 @@ def rewards_from(
     )
     counted = rows >= 0
     counts["matched_events"] += int(counted.sum())
-    if deadlines is not None:
-        late = counted & (events["time"] > deadlines.take(group.owners.take(rows)))
-        counts["late_events"] += int(late.sum())
-        counted &= ~late
+    if window is not None:
+        delay = events["time"] - group.rows["time"].take(rows)
+        # An event a little before its impression is two clocks apart, and counts.
+        for name, outside in (("late_events", delay > window), ("early_events", delay < -window)):
+            counts[name] += int((counted & outside).sum())
+            counted &= ~outside
     np.maximum.at(reward, rows[counted], events["worth"][counted].astype(np.float64))
     return reward

@@ -109,7 +109,11 @@ class LayoutFinder:
             impression,
             roles,
             values,
-            {n: columns.named(n, "--by") for n in needs.labels if not (n == "day" and by_day)},
+            {
+                n: columns.named(n, "--by" if n in options.by else "a key column of --propensities")
+                for n in needs.labels
+                if not (n == "day" and by_day)
+            },
             tested,
             tuple(column in ids for column in tested),
             tuple(

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import mix, pair_keys, text_layout
-from ranklens.errors import quote
 from ranklens.logs.cells import UNSHOWN, Cells
 from ranklens.logs.formats.base import Reader, is_list, plain
 from ranklens.logs.values import is_text
@@ -19,6 +18,7 @@ from ranklens.options import MAX_IMPRESSION_ROWS
 
 _BRACKETED = re.compile(r"[\[({].*[\])}]$", re.DOTALL)
 _SPACED_NUMBERS = re.compile(r"(?i)((true|false|[-+.\de]+),?\s+)+(true|false|[-+.\de]+)$")
+_JOINED_NUMBERS = re.compile(r"([\d.]+,){2,}[\d.]+$")
 _ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^\s,'"]+))\s*,?"""
 
 
@@ -28,8 +28,11 @@ def holds_lists(reader: Reader, column: str | None, of_ids: bool = False) -> boo
         return kind is not None and is_list(kind)
     sample = reader.sample(column)
     if of_ids:
-        return bool(sample) and all(_BRACKETED.match(v) or " " in v for v in sample[:20])
-    return any(_BRACKETED.match(value) or _SPACED_NUMBERS.match(value) for value in sample)
+        return 2 * sum(bool(_BRACKETED.match(v)) or " " in v for v in sample) > len(sample)
+    return any(
+        _BRACKETED.match(value) or _SPACED_NUMBERS.match(value) or _JOINED_NUMBERS.match(value)
+        for value in sample
+    )
 
 
 def as_lists(array: pa.Array) -> pa.Array:
@@ -39,6 +42,8 @@ def as_lists(array: pa.Array) -> pa.Array:
         return array
     text = pc.ascii_trim_whitespace(array.cast(pa.string()))
     absent = pc.equal(text, "")
+    if (text_layout(text)[1] == ord("(")).any():  # numpy prints its numbers as np.int64(4)
+        text = pc.replace_substring_regex(text, r"np\.\w+\(([^)]*)\)", "\\1")
     text = pc.ascii_trim_whitespace(pc.ascii_rtrim(pc.ascii_ltrim(text, "[({"), ",])}"))
     data = text_layout(text)[1]
     if (data == ord("'")).any() or (data == ord('"')).any():
@@ -66,8 +71,9 @@ class Items:
     def __init__(self, outer: Cells, names: Iterable[str]) -> None:
         columns = {name: plain(outer.columns[name]) for name in names}
         lists = {n: as_lists(c) for n, c in columns.items() if is_list(c.type) or is_text(c.type)}
-        leader = next(iter(lists))
-        lengths = lengths_of(lists[leader])
+        leader, lengths = next(iter(lists)), np.zeros(outer.count, np.int64)
+        for column in reversed(lists.values()):  # the first list that a row has sets its length
+            lengths = np.where(column.is_valid(), lengths_of(column), lengths)
         too_long = lengths > MAX_IMPRESSION_ROWS
         outer.reject(
             "list", leader, too_long, f"has over {MAX_IMPRESSION_ROWS:,} items, the limit."
@@ -82,9 +88,7 @@ class Items:
             items[name] = column.flatten()
             if self.blank is not None or (own != lengths).any():
                 differs = (own != lengths) & np.asarray(column.is_valid())
-                outer.reject(
-                    "list", name, differs, f"is not as long as the list in {quote(leader)}."
-                )
+                outer.reject("list", name, differs, "is not as long as the other lists in its row.")
                 sources = ragged.starts_of(own).take(self.parents) + self.order
                 lacking = self.order >= own.take(self.parents)
                 items[name] = items[name].take(pa.array(sources, mask=lacking))

@@ -18,7 +18,7 @@ from ranklens.logs.formats.opening import decoding
 from ranklens.logs.inputs import Piece, Shard, cells_of, first_reader
 from ranklens.logs.layout import Layout, LayoutFinder, Needs
 from ranklens.logs.log_rows import LogRows
-from ranklens.logs.roles import expected_names, parse_mapping
+from ranklens.logs.roles import expected_names, parse_mapping, watched_names
 from ranklens.logs.runs import RunLayout, RunLists, RunRows, RunTable
 from ranklens.logs.sources import Source, find_sources, without_repeats
 from ranklens.options import Options
@@ -47,8 +47,10 @@ class Log:
         optional = tuple(role for role in needs.optional if role not in required)
         finder = LayoutFinder(options, replace(needs, roles=required, optional=optional))
 
-        names = tuple(name.strip() for name in options.names.split(",")) if options.names else None
-        dialect = Dialect(options.encoding, names, finder.expected)
+        watched = watched_names(mapping, "", "user") if "user" in optional else ()
+        dialect = Dialect(
+            options.encoding_of("log"), _split(options.names), finder.expected, watched=watched
+        )
         # The largest file sets the layout, so that the order of the files does not.
         self._reader = first_reader(sorted(sources, key=lambda s: (-s.size, s.name)), dialect)
         with decoding(self._reader.source):
@@ -59,12 +61,12 @@ class Log:
                 "A run is keyed by impression, but the log has no impression column. "
                 "Name it with -c impression=NAME."
             )
-        distinct = without_repeats(sources, by_content=not self.layout.impression)
-        self.counts["duplicate_files"] = len(sources) - len(distinct)
-        self.sources = [s for s in distinct if _may_match(s, self._reader, finder, self.layout)]
-        self.counts["skipped_files"] = len(distinct) - len(self.sources)
-        if not self.sources:
-            raise RanklensError(f"--where matches none of the log's {len(distinct):,} files.")
+        possible = [s for s in sources if _may_match(s, self._reader, finder, self.layout)]
+        if not possible:
+            raise RanklensError(f"--where matches none of the log's {len(sources):,} files.")
+        self.sources = without_repeats(possible, by_content=not self.layout.impression)
+        self.counts["skipped_files"] = len(sources) - len(possible)
+        self.counts["duplicate_files"] = len(possible) - len(self.sources)
         self.rows = LogRows(dialect, finder, self.layout, self._reader.source.name)
         self.assembler = Assembler(finder, self.layout, [source.name for source in self.sources])
         self.events = self._open_events(options, mapping, scratch) if options.events else None
@@ -96,7 +98,12 @@ class Log:
     ) -> tuple[RunRows, list[Source]]:
         sources = without_repeats(find_sources([given], scratch), by_content=False)
         self.other_sources += sources
-        dialect = Dialect(options.encoding, None, expected_names(mapping, "run."), trec=True)
+        dialect = Dialect(
+            options.encoding_of("run"),
+            _split(options.run_names),
+            expected_names(mapping, "run."),
+            trec=True,
+        )
         reader = first_reader(sources, dialect)
         with decoding(reader.source):
             layout = RunLayout.find(reader, mapping)
@@ -114,7 +121,10 @@ class Log:
     ) -> tuple[EventRows, list[Source]]:
         sources = without_repeats(find_sources(options.events, scratch), by_content=False)
         self.other_sources += sources
-        dialect = Dialect(options.encoding, None, expected_names(mapping, "events."))
+        watched = watched_names(mapping, "events.", "event")
+        dialect = Dialect(
+            options.encoding_of("events"), None, expected_names(mapping, "events."), watched=watched
+        )
         timed = parse_window(options.window) is not None
         events = EventRows(dialect, mapping, parse_prices(options.rewards), timed)
         reader = first_reader(sources, dialect)
@@ -135,6 +145,10 @@ class Log:
             f"No event in {sources[0].name} matches a shown document. The log has {ours}; the "
             f"events have {theirs}. Check -c events.impression=NAME and -c events.doc=NAME."
         )
+
+
+def _split(names: str | None) -> tuple[str, ...] | None:
+    return tuple(name.strip() for name in names.split(",")) if names else None
 
 
 def _example(reader: Reader, columns: tuple[str, ...]) -> str:

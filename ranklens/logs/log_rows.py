@@ -120,7 +120,7 @@ class LogRows(Input):
                 roles["page"], "position", roles["page"] in layout.zero_based
             )
         for name, column in layout.labels.items():
-            rows[f"label:{name}"] = cells.ids(column)
+            rows[f"label:{name}"] = cells.texts(column)
         for index, condition in enumerate(self.finder.conditions):
             column, is_id = layout.conditions[index], layout.id_conditions[index]
             rows[f"where:{index}"] = condition.sides(cells, column, is_id)

@@ -7,9 +7,10 @@ import numpy as np
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import mix
+from ranklens.logs.batch import Batch
 from ranklens.logs.impressions import Impressions
 
-SAMPLE_SIZE = 64
+SAMPLE_SIZE = 1024
 ALL_FILES = -1
 
 
@@ -20,10 +21,30 @@ class Receipt:
     sums: Counter[int] = field(default_factory=Counter)
     # The smallest hashes: a sample that two logs share as far as they share impressions.
     sample: Array = field(default_factory=lambda: np.zeros(0, np.uint64))
+    # Per file: its shown rows, the positions that they span, and its rewarded rows.
+    rows: dict[int, Array] = field(default_factory=dict)
 
     def __add__(self, other: "Receipt") -> "Receipt":
         sample = np.union1d(self.sample, other.sample)[:SAMPLE_SIZE]
-        return Receipt(self.counts + other.counts, self.sums + other.sums, sample)
+        rows = self.rows | {file: self.rows.get(file, 0) + own for file, own in other.rows.items()}
+        return Receipt(self.counts + other.counts, self.sums + other.sums, sample, rows)
+
+    def count_rows(self, batch: Batch, files: Array) -> None:
+        """`files` holds each impression's."""
+        if files.min() == files.max():
+            found = {
+                int(files[0]): np.array(
+                    [batch.shown.sum(), batch.spanned.sum(), len(batch.rewarded)]
+                )
+            }
+        else:
+            shown, spanned = np.bincount(files, batch.shown), np.bincount(files, batch.spanned)
+            rewarded = np.bincount(
+                files.take(batch.owners_of(batch.rewarded)), minlength=len(shown)
+            )
+            table = np.column_stack([shown, spanned, rewarded])
+            found = {file: table[file] for file in np.flatnonzero(shown).tolist()}
+        self.rows |= {file: self.rows.get(file, 0) + own for file, own in found.items()}
 
     def fingerprint(self, group: Impressions) -> None:
         hashes = mix(~group.keys)

@@ -2,7 +2,7 @@
 
 import difflib
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 from ranklens.errors import RanklensError, listing, quote
@@ -14,6 +14,8 @@ _IDS = {
     "doc": ("doc_id", "item_id", "product_id"),
 }
 _REWARD = ("click", "clicked", "reward")
+# A folder such as score=0.8 or user_id=5 more likely names an experiment than a column.
+_FROM_FOLDERS = ("impression", "query", "position", "event", "reward")
 ROLE_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
     "": {
         **_IDS,
@@ -57,6 +59,13 @@ def expected_names(
     mapped = [part for name in mapping.values() for part in name.split(",")]
     usual = [name for names in ROLE_NAMES[scope].values() for name in names]
     return frozenset(fold(name) for name in (*mapped, *usual, *others) if name)
+
+
+def watched_names(mapping: dict[str, str], scope: str, *roles: str) -> tuple[str, ...]:
+    """The usual names of those roles that `-c` leaves open."""
+    return tuple(
+        name for role in roles if scope + role not in mapping for name in ROLE_NAMES[scope][role]
+    )
 
 
 @dataclass
@@ -119,9 +128,15 @@ class Columns:
             if option.removeprefix(self.scope) in ROLE_NAMES[self.scope]
             and (option.startswith(self.scope) or option in _IDS)
         }
+        stored = self.reader.columns
+        found = self._among(role, lambda name: name in stored and fold(name) not in taken)
+        if role in _FROM_FOLDERS and not found:
+            return self._among(role, lambda name: fold(name) not in taken)
+        return found
+
+    def _among(self, role: str, eligible: Callable[[str], bool]) -> tuple[str, ...]:
         first, *others = [
-            [column for column in self._matching(name) if fold(column) not in taken]
-            for name in ROLE_NAMES[self.scope][role]
+            list(filter(eligible, self._matching(name))) for name in ROLE_NAMES[self.scope][role]
         ] or [[]]
         candidates = {fold(name) for name in self.candidates}
         found = first or [column for columns in others for column in columns]
@@ -144,8 +159,13 @@ class Columns:
             options.append("-c " + shlex.quote(f"{self.scope}{role}={guess}"))
         advice = f"Name {'them' if len(roles) > 1 else 'it'} with {' '.join(options)}."
         headless = any(name.replace(".", "").isdigit() for name in self.names)
-        if self.reader.separator and headless and not self.scope:
-            advice += " If the file has no header, give one with --names a,b,c."
+        if self.reader.separator and headless and self.scope != "events.":
+            advice += (
+                f" If the file has no header, give one with --{self.scope.replace('.', '-')}names "
+                "a,b,c."
+            )
+        elif self.reader.separator and "position" in roles:
+            advice += " If each row holds a whole list, write lists as [1, 2] or as 1 2."
         return self._error(f"has no {' or '.join(roles)} column{reason}.", advice)
 
     def _error(self, problem: str, advice: str) -> RanklensError:

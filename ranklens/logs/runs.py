@@ -67,7 +67,8 @@ class RunRows(Input):
         layout = RunLayout.find(reader, self.mapping)
         if layout.keyed_by != self.keyed_by:
             raise RanklensError(
-                f"{reader.source.name} is not keyed by {self.keyed_by}, as the run's other files are."
+                f"{reader.source.name} is not keyed by {self.keyed_by}, as the run's other files "
+                "are."
             )
         wanted: dict[str, Literal["number", "text"]] = dict.fromkeys(
             (*layout.key, layout.doc), "text"
@@ -80,13 +81,21 @@ class RunRows(Input):
 def _convert(layout: RunLayout, outer: Cells, chunk: Chunk, counts: Counter[str]) -> Rows:
     key = id_keys(outer.compound_ids(layout.key, needed=True))
     ordered_by = layout.score or layout.rank
-    cells, listed, order = outer, np.ones(outer.count, bool), np.zeros(0)
+    cells, listed = outer, np.ones(outer.count, bool)
+    order: Array = np.zeros(0)
     if layout.lists:
         items = Items(outer, [layout.doc, *([ordered_by] if ordered_by else [])])
         cells, key, order = items.cells, key.take(items.parents), items.order
         listed = np.ones(cells.count, bool) if items.blank is None else ~items.blank
     if ordered_by:
         order = -cells.scores(ordered_by) if layout.score else cells.scores(ordered_by)
+    if layout.rank:
+        cells.reject(
+            "candidate",
+            layout.rank,
+            order < 0,
+            "is negative. Leave out a document that has no rank.",
+        )
     rows = Rows(key=key, doc=id_keys(cells.ids(layout.doc, listed)), order=order.astype(np.float64))
     outer.raise_first()
     cells.raise_first()

@@ -88,7 +88,8 @@ def _sources_of(item: Any, scratch: Location) -> Iterator[Source]:
         matches = named.matches()
         if not matches:
             raise RanklensError(f"{named.name}: no such file or folder.")
-        for match in matches:
+        spelled = set(named.path.split("/"))
+        for match in (m for m in matches if not _is_hidden(set(m.path.split("/")) - spelled)):
             yield from _files_at(match, match.info(), is_part=True)
     except OSError as error:
         raise RanklensError(f"{named.name} cannot be read: {error}") from None
@@ -98,6 +99,8 @@ def _as_table(item: Any) -> pa.Table:
     try:
         return item if isinstance(item, pa.Table) else pa.table(item)
     except (TypeError, ValueError, pa.ArrowException) as error:
+        if hasattr(item, "select_dtypes"):  # pandas, where one column may hold several types
+            return pa.table(item.astype(dict.fromkeys(item.select_dtypes("object"), "string")))
         raise RanklensError(
             f"A {type(item).__name__} is neither a path nor a table that Arrow can read: {error}"
         ) from None
@@ -105,6 +108,8 @@ def _as_table(item: Any) -> pa.Table:
 
 def _spooled(path: str, scratch: Location) -> Source:
     """A pipe can be read only once, and a log may need a second pass."""
+    if path == "-" and sys.stdin is None:
+        raise RanklensError("Standard input is closed.")
     with (
         nullcontext(sys.stdin.buffer) if path == "-" else open(path, "rb") as pipe,
         scratch_file(scratch) as (copy, stream),
@@ -112,6 +117,11 @@ def _spooled(path: str, scratch: Location) -> Source:
         shutil.copyfileobj(pipe, stream, 1 << 20)
     name = "standard input" if path == "-" else path
     return Source(name, copy.info().size, replace(copy, name=name))
+
+
+def _is_hidden(parts: Iterable[str]) -> bool:
+    """Such as Spark's _temporary folder, whose files are not yet part of the data."""
+    return any(part.startswith((".", "_")) and "=" not in part for part in parts)
 
 
 def _is_marker(name: str) -> bool:
@@ -132,8 +142,7 @@ def _files_at(location: Location, info: fs.FileInfo, is_part: bool) -> Iterator[
         )
     for path, size in location.files_below():
         parts = path.split("/")
-        hidden = any(part.startswith((".", "_")) and "=" not in part for part in parts)
-        if size and not hidden and not _is_marker(parts[-1]):
+        if size and not _is_hidden(parts) and not _is_marker(parts[-1]):
             file = location.child(path)
             yield Source(file.name, size, file, _partition_of(file), is_part=True)
 

@@ -1,4 +1,4 @@
-"""Arrow columns of any type as numbers, ids and times. Each parser also says what it could not read."""
+"""Arrow columns of any type as numbers, ids and times. Parsers mark what they cannot read."""
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -16,7 +16,7 @@ MICROS_PER_DAY = 86_400_000_000
 _EMPTY_WORDS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 _TRUTH = {"1": ("true", "t", "yes", "y"), "0": ("false", "f", "no", "n")}
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-_THOUSANDS = r"^[-+]?[1-9]\d{0,2},\d{3}$"
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -54,7 +54,7 @@ def distinct(array: pa.Array) -> tuple[pa.Array, Array]:
     return encoded.dictionary, encoded.indices.to_numpy()
 
 
-def parse_numbers(array: pa.Array, separator: str | None = None) -> Parsed:
+def parse_numbers(array: pa.Array, decimal_comma: bool = False) -> Parsed:
     array = plain(array)
     kind = array.type
     if pa.types.is_boolean(kind):
@@ -68,22 +68,23 @@ def parse_numbers(array: pa.Array, separator: str | None = None) -> Parsed:
     array = array.cast(pa.string())
     with suppress(pa.ArrowInvalid):
         array[:64].cast(pa.float64())  # a cast that fails on every row is slow
-        return _filled(array.cast(pa.float64()))
+        if not (decimal_comma and pc.any(pc.match_substring(array, ".")).as_py()):
+            return _filled(array.cast(pa.float64()))
     words, rows = distinct(array)
-    return _numbers_from_words(words, separator).take(rows)
+    return _numbers_from_words(words, decimal_comma).take(rows)
 
 
-def _numbers_from_words(words: pa.Array, separator: str | None) -> Parsed:
+def _numbers_from_words(words: pa.Array, decimal_comma: bool) -> Parsed:
     words = pc.ascii_lower(pc.utf8_trim_whitespace(words.fill_null("")))
     empty = np.asarray(pc.is_in(words, pa.array(_EMPTY_WORDS)))
     for digit, spellings in _TRUTH.items():
         words = pc.if_else(pc.is_in(words, pa.array(spellings)), digit, words)
-    has_comma = pc.match_substring(words, ",")
-    if pc.any(has_comma).as_py():
-        # 1,234 could be a thousand; 0,5 or a semicolon between fields shows that it is not.
-        ambiguous = pc.all(pc.match_substring_regex(words.filter(has_comma), _THOUSANDS)).as_py()
-        if separator == ";" or not ambiguous:
-            words = pc.replace_substring(pc.replace_substring(words, ".", "?"), ",", ".")
+    # 1,234 could be a thousand, unless the file or a value such as 0,5 shows that commas are
+    # decimal. Then it is 1.234 that could be.
+    thousands = pc.match_substring_regex(words, _THOUSANDS)
+    if decimal_comma or pc.any(pc.and_not(pc.match_substring(words, ","), thousands)).as_py():
+        words = pc.if_else(pc.and_(thousands, pc.match_substring(words, ".")), "?", words)
+        words = pc.replace_substring(words, ",", ".")
     readable = pc.match_substring_regex(words, _NUMBER)
     values = pc.utf8_ltrim(pc.if_else(readable, words, "0"), "+").cast(pa.float64()).to_numpy()
     return Parsed(values, empty, ~np.asarray(readable) & ~empty)

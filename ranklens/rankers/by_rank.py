@@ -40,7 +40,7 @@ class RankOrder(Candidate):
         sizes = np.diff(ties)
         ahead = np.repeat(offsets.take(ties[:-1]), sizes)
         skipped = np.where(unranked, 0, np.maximum(ranks - 1 - ahead, 0))
-        if skips := bool(skipped.any()):
+        if skipped.any():
             lift = batch.owners * UNRANKED  # restarts the running maximum in each impression
             ahead += np.maximum.accumulate(skipped + lift) - lift
         tied = np.where(unranked, 1, np.repeat(sizes, sizes))
@@ -49,9 +49,8 @@ class RankOrder(Candidate):
         self.first[order], self.tied[order] = np.where(unranked, UNRANKED, ahead), tied
         if unranked.any():
             self.note_unranked(self.ranks == UNSHOWN)
-        self.knows_unshown = skips or bool(
-            ((batch.position == UNSHOWN) & (self.ranks != UNSHOWN)).any()
-        )
+        outside = (skipped > 0) | ((batch.position == UNSHOWN) & (self.ranks != UNSHOWN))
+        self.knows_unshown = int(np.count_nonzero(batch.per_impression(outside)))
         self.ranks_all_in_used_positions = not (self.knows_unshown or unranked.any())
 
     def indices(self, rows: Selection) -> tuple[Array, Array | None]:

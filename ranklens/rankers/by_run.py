@@ -49,8 +49,6 @@ def _later_showings(batch: Batch, pairs: Array) -> Array:
 
 
 class RunOrder(Candidate):
-    knows_unshown = True
-
     def __init__(
         self,
         batch: Batch,
@@ -61,7 +59,7 @@ class RunOrder(Candidate):
     ) -> None:
         super().__init__(batch, discounts, keep_logged)
         self.name, self.lookup = name, lookup
-        table = lookup.table
+        self.knows_unshown, table = len(batch), lookup.table
         self.length = table.length[name].take(lookup.lists)
         self.first = table.firsts(name, lookup.entries)
         self.tied = table.tied[name].take(lookup.entries) if name in table.tied else None

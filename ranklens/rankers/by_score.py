@@ -30,7 +30,7 @@ class ScoreOrder(Candidate):
         if not batch.all_shown:
             scored = (batch.position == UNSHOWN) & ~np.isnan(self.scores)
             self.unshown_rows = Selection(batch, np.flatnonzero(scored))
-            self.knows_unshown = bool(len(self.unshown_rows))
+            self.knows_unshown = len(ragged.runs_in(self.unshown_rows.owners)) - 1
 
     def indices(self, rows: Selection) -> tuple[Array, Array | None]:
         ahead, tied = rows_ahead(self.scores, rows)

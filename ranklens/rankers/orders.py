@@ -29,7 +29,7 @@ class Order:
 
     lacking: Array | None = None  # the impressions where it ranks nothing
     unranked_rows = 0  # shown rows that it leaves out, in the other impressions
-    knows_unshown = False
+    knows_unshown = 0  # the impressions in which it ranks more than the shown rows
 
     def __init__(self, batch: Batch, discounts: list[Discount]) -> None:
         self.batch = batch
@@ -110,7 +110,7 @@ class Candidate(Order, ABC):
     def unshown_of_whole_list(
         self, discount: Discount, length: Array, counted: Array | None
     ) -> Array:
-        """What a list of this length fills, less what the `counted` rows of the batch take of it."""
+        """What a list of this length fills, less what the `counted` rows take of it."""
         rows = Selection(self.batch)
         taken = self.slots.discounts(discount, *self.indices(rows), rows.spread, used_only=True)
         if counted is not None:

@@ -22,10 +22,11 @@ def each_impression(values: Array) -> Array:
 
 def look_up(table: Array, discount: Discount, places: Array, spread: Spread) -> Array:
     """`table` is one of the discount's, or has its shape."""
-    if discount.curves is None:
-        return table[0].take(places, mode="clip")
-    width = table.shape[1]
-    return table.take(np.minimum(places, width - 1) + spread(discount.curves) * width)
+    if discount.curves is not None:
+        width = table.shape[1]
+        places = np.minimum(places, width - 1) + spread(discount.curves) * width
+    found: Array = table.take(places, mode="clip")
+    return found
 
 
 @dataclass(frozen=True)

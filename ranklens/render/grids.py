@@ -21,7 +21,9 @@ _ESTIMATORS = {
     "pooled": "pooled: as ips, with those chances averaged per query and document.",
 }
 _RANDOMISED_ESTIMATORS = {
-    "ips": "ips: reward per impression, weighted by the candidate's chance over the logging policy's.",
+    "ips": (
+        "ips: reward per impression, weighted by the candidate's chance over the logging policy's."
+    ),
     "snips": "snips: the same, divided by the mean weight.",
 }
 _MOST_POSITIONS = 60
@@ -66,16 +68,19 @@ def differences(result: Result) -> Iterator[Grid]:
     if not totals:
         return
     caption = ["lift: the difference as a share of the baseline's value."]
+    header = _interval_header(result)
     if result.verdict:
         caption.append(f"Only {totals[0].metric} by {totals[0].estimator} is judged.")
         if totals[0].confidence and totals[0].confidence > result.settings["confidence"] + 1e-12:
+            header = "interval"
             caption[-1] += (
-                f" Its intervals are at {level(totals[0].confidence)} each, so that they hold together."
+                f" Its intervals are at {level(totals[0].confidence)} each, so that they hold "
+                "together."
             )
     yield Grid(
         f"Difference from {totals[0].baseline}",
         ["ranker", "metric", "estimator"],
-        ["difference", _interval_header(result), "lift"],
+        ["difference", header, "lift"],
         [
             [c.ranker, c.metric, c.estimator, *_difference_cells(c, digits[c.metric, c.estimator])]
             for c in totals
@@ -216,7 +221,8 @@ def positions(result: Result) -> Iterator[Grid]:
     largest = max(max(p.reward_rate, p.corrected_rate) for p in shown) or 1
     digits = Digits.of([largest])
     caption = [
-        "corrected: the reward rate if every row had been looked at. Under a good ranker it falls with position; if it rises, the propensities over-correct."
+        "corrected: the reward rate if every row had been looked at. Under a good ranker it "
+        "falls with position; if it rises, the propensities over-correct."
     ]
     if len(result.positions) > len(shown):
         caption.append(
@@ -246,7 +252,8 @@ def clip_ladder(result: Result) -> Iterator[Grid]:
     if len(result.clip_ladder) > 1:
         rankers = list(result.clip_ladder[0].changes)[:5]
         yield Grid(
-            f"What --clip would trade: the change in each ranker's {result.settings['metrics'][0]} (ips)",
+            "What --clip would trade: the change in each ranker's "
+            f"{result.settings['metrics'][0]} (ips)",
             [],
             ["clip", "clipped", "ESS", *rankers],
             [
@@ -269,7 +276,8 @@ def movers(result: Result) -> Iterator[Grid]:
             Digits.of(m.contribution for m in listed),
         )
         yield Grid(
-            f"Queries that gain and lose most under {ranker} ({result.settings['metrics'][0]}, ips)",
+            f"Queries that gain and lose most under {ranker} ({result.settings['metrics'][0]}, "
+            "ips)",
             ["query"],
             ["impressions", "rewarded rows", "difference", "contribution"],
             [
@@ -283,7 +291,8 @@ def movers(result: Result) -> Iterator[Grid]:
                 for m in listed
             ],
             [
-                "contribution: the query's part of the whole log's difference. Few rewards make it noisy."
+                "contribution: the query's part of the whole log's difference. Few rewards make "
+                "it noisy."
             ],
         )
 
@@ -348,7 +357,8 @@ def curves(result: PropensityResult) -> Iterator[Grid]:
                 for p in points
             ],
             [
-                "pooled: too few rewards, so measured with its neighbours. curve: not seen, so filled in."
+                "pooled: too few rewards, so measured with its neighbours. curve: not seen, so "
+                "filled in."
             ]
             * thin,
         )

@@ -64,7 +64,10 @@ def inputs(result: Result | PropensityResult) -> list[str]:
     ]
     if given := settings.get("propensities"):
         if "eta" in given:
-            bias = f"η = {given['eta']:g}{' (assumed)' * given['assumed']}, so position r is seen with chance r^-{given['eta']:g}"
+            bias = (
+                f"η = {given['eta']:g}{' (assumed)' * given['assumed']}, so position r is seen "
+                f"with chance r^-{given['eta']:g}"
+            )
         else:
             bias = (
                 "each row's own propensity"

@@ -233,7 +233,8 @@ def _named(option: str, items: tuple[str, ...], default: float, most: float) -> 
             number = math.nan
         if not name or name in named or not 0 <= number <= most:
             raise RanklensError(
-                f"{option} {quote(item)} is not NAME=NUMBER with a new name and a number from 0 to {most}."
+                f"{option} {quote(item)} is not NAME=NUMBER with a new name and a number from 0 "
+                f"to {most}."
             )
         named[name] = number
     return named

@@ -62,6 +62,8 @@ class World:
 
     def policy(self, noise: float, seed: int | None = None) -> Policy:
         """A ranker that sees each grade through Gaussian noise."""
+        if not 0 <= noise < np.inf:
+            raise RanklensError(f"The noise must be a number of 0 or more, not {noise}.")
         return Policy(self.grades + np.random.default_rng(seed).normal(0, noise, self.grades.shape))
 
     def by_place(self, policy: Policy, weights: Array | float = 1.0) -> Array:

@@ -45,7 +45,7 @@ class Sample:
     count: float
     mean: Array
     products: Array  # centred
-    clustered: bool
+    effective_count: float | None  # of equal clusters; None if each impression is a unit
     fit_errors: Array  # how each independent error of fitted propensities moves the terms' sums
 
     def term(self, *column: str) -> Quantity:
@@ -86,8 +86,11 @@ class Confidence:
         return replace(self, alpha=self.alpha / tests)
 
     def multiplier(self, sample: Sample) -> float:
-        degrees = max(1, round(sample.count) - 1) if sample.clustered else None
-        fixed = critical_value(self.alpha, degrees)
+        fixed = critical_value(self.alpha)
+        if (effective := sample.effective_count) and sample.count > 1:
+            # A large cluster pulls the estimate to itself, which hides its own error.
+            leverage = (1 - 1 / sample.count) / (1 - 1 / effective)
+            fixed = critical_value(self.alpha, max(1, round(effective) - 1)) * math.sqrt(leverage)
         if self.horizon is None:
             return fixed
         impressions = sample.term(*IMPRESSIONS).value * sample.count

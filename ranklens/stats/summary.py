@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -66,14 +67,21 @@ class Fingerprint:
 
     whole: str
     files: list[str]
-    sample: list[str]
+    impressions: int
+    sample: list[str]  # of the ids with the smallest hashes
 
-    def overlaps(self, other: "Fingerprint") -> bool:
+    @cached_property
+    def _sampled(self) -> frozenset[str]:
+        return frozenset(self.sample)
+
+    def overlap(self, other: "Fingerprint") -> float:
+        """About what share of the smaller one's impressions both hold; 1 if they share a file."""
         if {self.whole, *self.files} & {other.whole, *other.files}:
-            return True
-        # A few shared ids are impressions that straddle midnight; more are a day read twice.
-        shared = len(set(self.sample) & set(other.sample))
-        return shared >= max(3, min(len(self.sample), len(other.sample)) // 16)
+            return 1.0
+        smaller, larger = sorted((self, other), key=lambda fingerprint: fingerprint.impressions)
+        shared = len(self._sampled & other._sampled)
+        if_contained = len(larger.sample) * smaller.impressions / larger.impressions
+        return shared / max(if_contained, 30)  # so that one shared id is never many
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,7 @@ class Summary:
             first,
             tallies=Tallies.merged([part.tallies for part in parts]),
             counts=dict(sum((Counter(part.counts) for part in parts), Counter[str]())),
-            allow_gaps=any(part.allow_gaps for part in parts),
+            allow_gaps=all(part.allow_gaps for part in parts),
             fingerprints=[fingerprint for part in parts for fingerprint in part.fingerprints],
         )
 

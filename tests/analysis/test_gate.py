@@ -163,3 +163,22 @@ def test_each_segment_fails_on_one_bad_segment(log):
 def test_refusals(log, options, message):
     with pytest.raises(RanklensError, match=message):
         ranklens.compare(log, **options)
+
+
+def test_one_id_for_most_of_the_traffic_is_no_evidence(log):
+    users = [max(0, number - 3600) for number in log["impression_id"].to_pylist()]
+    assert (
+        judged(log.append_column("user_id", [users]), score="good", metric="dcg@5").verdict
+        == "inconclusive"
+    )
+
+
+def test_chances_that_are_no_policy_hold_a_pass():
+    log = {"click": [1, 0, 0, 0] * 500, "mu": [0.1] * 2000}
+    row = ranklens.compare(log, probability=0.5, column="logging_probability=mu").comparisons[0]
+    assert (row.ci_low > 0, row.reasons) == (True, ["mean_weight"])
+
+
+def test_a_pass_that_means_little_warns(log):
+    assert "blind_metric" in codes(ranklens.compare(log, score="bad", eta=1, metric="top@10"))
+    assert "wide_margin" in codes(ranklens.compare(log, score="bad", eta=1, margin=1))

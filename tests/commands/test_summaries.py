@@ -150,3 +150,21 @@ def test_a_stored_version_1_summary_opens_whole_and_merges_with_new_ones():
     )
     merged = ranklens.estimate([STORED, saved(day(2), "2.json"), saved(day(1), "again.json")])
     assert_same_numbers(merged, ranklens.estimate(table(day(1) + day(2)), **OPTIONS))
+
+
+def test_a_day_inside_a_month_is_refused_and_a_straddling_impression_warns():
+    month = tidy_log(2, 3000)
+    with pytest.raises(RanklensError, match="same impression ids"):
+        ranklens.estimate([saved(month, "month.json"), saved(month[:500], "day.json")])
+    assert "shared_impressions" in codes(
+        ranklens.estimate([saved(month[:502], "a.json"), saved(month[502:1000], "b.json")])
+    )
+
+
+def test_other_columns_under_the_same_names():
+    first, second = saved(day(2), "a.json"), saved(day(4), "b.json", score="new=doc_id")
+    assert "other_columns" in codes(ranklens.estimate([first, second]))
+    assert ranklens.estimate(second, score="new").log.impressions == 120
+    for options in ({"score": "new=doc_id"}, {"column": "reward=order"}, {"events": "e.csv"}):
+        with pytest.raises(RanklensError, match=r"a\.json was saved with"):
+            ranklens.estimate(first, **options)

@@ -15,7 +15,7 @@ def simulated(**options):
 
 
 def test_two_positions_by_hand():
-    """Equal showings at both, so the ratio of the rewards is the estimate, with a binomial error."""
+    """With equal showings, the estimate is the ratio of the rewards, with a binomial error."""
     rows = [
         {
             "query_id": 1,
@@ -47,7 +47,7 @@ def test_the_curve_is_found(world, options):
 
 
 def test_shuffled_lists_of_different_lengths():
-    """Short lists have far better documents, which a plain click-through curve would take for bias."""
+    """Short lists have far better documents, which a click-through curve takes for bias."""
     short, long = (
         simulated(shuffled=1, docs=3, impressions=9000),
         simulated(shuffled=1, attractiveness=0.3, seed=1),
@@ -147,3 +147,8 @@ def test_diagnose_tests_the_given_propensities():
     log = simulated(loggers=2, eta=0.7)
     assert "propensity_mismatch" in codes(ranklens.diagnose(log, eta=1))
     assert not ranklens.diagnose(log, eta=0.7).warnings
+
+
+def test_a_fixed_order_is_not_taken_for_shuffled():
+    with pytest.raises(RanklensError, match="was not shuffled"):
+        ranklens.propensity(simulated(), randomized=True)

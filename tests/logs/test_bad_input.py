@@ -60,7 +60,7 @@ HEADER = b"impression_id,position,click,title\n"
         (HEADER + b"1,,1,a\n", "must have been shown"),
         (HEADER + b"\xe9,1,0,a\n", "--encoding"),
         (HEADER.decode().encode("utf-16"), "--encoding utf-16"),
-        (gzip.compress(HEADER + b"1,1,0,a\n" * 50)[:-12], "cut off"),
+        (gzip.compress(HEADER + b"1,1,0,a\n" * 50, mtime=0)[:-12], "cut off"),
         (b"PAR1" + b"x" * 50, "cut off"),
         (b"PK\x03\x04abc", "Excel"),
         (b'{"impression_id": 1, "position": 1, "click": 0}\n{"impress', "line 2: not a whole JSON"),
@@ -190,3 +190,44 @@ def test_corrupted_samples_give_a_result_or_our_error(tmp_path):
         except RanklensError:
             refused += 1
     assert refused > 150
+
+
+def test_stray_quotes_never_swallow_rows(tmp_path):
+    titles = {3: '"Best shoe', 400: '27" monitor', 402: '"odd'}
+    lines = [
+        f"{r['impression_id']}\t{titles.get(n, 'x')}\t{r['position']}\t{r['click']}\n"
+        for n, r in enumerate(LOG)
+    ]
+    for count in (401, len(LOG)):
+        text = "".join(["impression_id\ttitle\tposition\tclick\n", *lines[:count]])
+        (tmp_path / "log.tsv").write_text(text)
+        assert_same_numbers(ranklens.estimate("log.tsv"), ranklens.estimate(table(LOG[:count])))
+        (tmp_path / "log.csv").write_text(text.replace("\t", ","))
+        with pytest.raises(RanklensError, match="line 5: a quote is opened"):
+            ranklens.estimate("log.csv")
+
+
+def test_a_thousands_dot_among_decimal_commas_is_refused(tmp_path):
+    (tmp_path / "log.csv").write_text(
+        "impression_id;position;click;new\n1;1;1.250;0,5\n1;2;0;0,7\n"
+    )
+    with pytest.raises(RanklensError, match="thousands separator"):
+        ranklens.estimate("log.csv")
+
+
+def test_a_good_file_does_not_hide_a_sampled_one(tmp_path):
+    good, clicked = tidy_log(1, 2000), [row for row in tidy_log(2, 400) if row["click"]]
+    paths = [save(good, tmp_path / "good.csv"), save(clicked, tmp_path / "clicked.csv")]
+    for path in paths:
+        ranklens.diagnose(path, save=f"{path.stem}.json")
+    for inputs in (paths, ["good.json", "clicked.json"]):
+        with pytest.raises(RanklensError, match=r"sampled away from clicked\.csv"):
+            ranklens.estimate(inputs)
+
+
+def test_a_json_field_that_comes_late_is_not_overlooked(tmp_path):
+    rows = tidy_log(impressions=700)
+    path = save(rows[:-5] + changed(rows[-5:], user_id=lambda row: 1), tmp_path / "log.jsonl")
+    with pytest.raises(RanklensError, match="'user_id' on some lines"):
+        ranklens.estimate(path)
+    assert ranklens.estimate(path, column="user=user_id").settings["cluster"] == "user"

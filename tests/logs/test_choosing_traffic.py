@@ -127,3 +127,16 @@ def test_segment_refusals():
         ranklens.estimate(table(LOG), by="new")
     with pytest.raises(RanklensError, match="more than 1,000 segments"):
         ranklens.estimate(table(tidy_log(impressions=1001)), by="impression_id")
+
+
+def test_text_is_equal_as_a_label_and_a_date_is_a_whole_day():
+    rows = table(
+        changed(LOG, version=lambda row: ["1.1", "1.10", "01.1"][row["impression_id"] % 3])
+    )
+    assert ranklens.estimate(rows, where="version=1.10").log.impressions == 40
+    assert ranklens.estimate(rows, where="timestamp<=2026-01-02").log.impressions == 48
+    with pytest.raises(RanklensError, match="ISO time"):
+        ranklens.estimate(
+            table(changed(LOG, timestamp=lambda row: str(row["timestamp"]))),
+            where="timestamp>=01/02/2026",
+        )

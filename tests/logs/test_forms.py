@@ -4,6 +4,7 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from uuid import UUID
 
 import pandas as pd
 import polars as pl
@@ -325,3 +326,49 @@ def test_the_window():
     assert [
         result.counts[n] for n in ("late_events", "unmatched_events", "open_window_impressions")
     ] == [1, 1, 1]
+
+
+def test_an_empty_cell_of_rewards_is_still_an_impression(tmp_path):
+    (tmp_path / "log.csv").write_text('query,click,new\na,"[1, 0]","[1, 2]"\n,,\nb,,"[1, 2]"\n')
+    for options in ({}, {"score": "new"}):
+        assert ranklens.estimate("log.csv", **options).estimates[0].value == 0.5
+
+
+def test_events_long_before_their_impression_do_not_count():
+    log = [
+        {"impression_id": 1, "doc_id": doc, "position": doc, "timestamp": 9000} for doc in (1, 2)
+    ]
+    rows = [
+        {"impression_id": 1, "doc_id": doc, "timestamp": time}
+        for doc, time in ((1, 8999), (2, 100), (3, 99999))
+    ]
+    result = ranklens.estimate(table(log), events=table(rows), window="1m")
+    assert (result.estimates[0].value, result.counts["early_events"]) == (1, 1)
+
+
+def test_a_run_as_people_leave_it(tmp_path):
+    """Without a header, with ids as pandas writes floats, in a folder named after its score."""
+    path = tmp_path / "score=0.8" / "run.csv"
+    path.parent.mkdir()
+    path.write_text(
+        "".join(
+            f"{q},{doc}.0,{n}\n" for q, docs in ranked_run().items() for n, doc in enumerate(docs)
+        )
+    )
+    found = ranklens.estimate(table(LOG), run=path, run_names="query,doc_id,rank")
+    assert_same_numbers(found, ranklens.estimate(table(LOG), run=table(RUN)))
+
+
+def test_a_glob_passes_over_unfinished_parts(tmp_path):
+    save(LOG, tmp_path / "log" / "part-0.csv")
+    save(tidy_log(9), tmp_path / "log" / "_temporary" / "part-1.csv")
+    assert [ranklens.estimate(glob).log.files for glob in ("log/*", "log/**/part*")] == [1, 1]
+
+
+def test_uuids_equal_their_text():
+    ids = [UUID(int=row["impression_id"]) for row in LOG]
+    log = table(without(LOG, "click")).set_column(
+        0, "impression_id", pa.array([i.bytes for i in ids], pa.uuid())
+    )
+    clicks = changed(events(), impression_id=lambda row: str(UUID(int=row["impression_id"])))
+    assert_same_numbers(ranklens.estimate(log, events=table(clicks)), ranklens.estimate(table(LOG)))

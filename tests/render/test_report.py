@@ -18,8 +18,10 @@ for (const [name, page] of Object.entries(PAGES)) for (const width of [360, 1200
   frame.onload = () => {
     const inner = frame.contentDocument, root = inner.documentElement;
     const drawn = [...inner.querySelectorAll("svg")].filter(s => s.clientHeight > 40).length;
-    const labels = [...inner.querySelectorAll("svg text")].filter(t => t.textContent.includes("$x$")).length;
-    document.title += `|${name} fits=${root.scrollWidth <= root.clientWidth} charts=${drawn} scripts=${inner.scripts.length} labelled=${labels > 0}`;
+    const labels = [...inner.querySelectorAll("svg text")]
+      .filter(t => t.textContent.includes("$x$")).length;
+    document.title += `|${name} fits=${root.scrollWidth <= root.clientWidth} charts=${drawn}`
+      + ` scripts=${inner.scripts.length} labelled=${labels > 0}`;
   };
   document.body.append(frame);
 }
@@ -73,7 +75,11 @@ def test_reports_in_a_browser(reports, tmp_path):
     (tmp_path / "probe.html").write_text(
         '<meta charset="utf-8">' + PROBE.replace("PAGES", repr(reports).replace("</", "<\\/"))
     )
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync --host-resolver-rules=MAP%*%~NOTFOUND --dump-dom"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync --host-resolver-rules=MAP%*%~NOTFOUND "
+        "--dump-dom"
+    )
     words = [
         browser,
         *(flag.replace("%", " ") for flag in flags.split()),

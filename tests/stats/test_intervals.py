@@ -61,7 +61,10 @@ def test_a_cluster_is_one_unit_and_a_row_without_one_its_own(role):
         [sum(u) for u in units.values()], [len(u) for u in units.values()]
     )
     result = ranklens.estimate(table(log), cluster="query" if role == "query" else None)
-    t = {13: 2.178813, 6: 2.570582}[len(units)]
+    effective = 120**2 / sum(len(unit) ** 2 for unit in units.values())
+    t = {10: 2.262157, 6: 2.570582}[round(effective)] * math.sqrt(
+        (1 - 1 / len(units)) / (1 - 1 / effective)
+    )
     found = result.estimates[0]
     assert (found.value, found.std_error, found.ci_high) == approx(
         (value, error, value + t * error)

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ranklens.errors import RanklensError, quote
 from ranklens.logs.sources import Source
 
 CHUNK_ROWS = 1 << 18
@@ -27,6 +29,7 @@ class Dialect:
     names: tuple[str, ...] | None = None
     expected: frozenset[str] = frozenset()  # folded column names that mark the header
     trec: bool = False  # the file may be a TREC run
+    watched: tuple[str, ...] = ()  # optional fields that change the result if they are overlooked
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,7 @@ class Reader(ABC):
     columns: dict[str, pa.DataType]  # nested fields as a.b
     rows: int  # an estimate for text files
     separator: str | None = None  # of delimited text
+    decimal_comma = False
     unfinished_column: str | None = None  # the last one, if the file ends without a line break
 
     @abstractmethod
@@ -83,7 +87,7 @@ def is_list(kind: pa.DataType) -> bool:
 def plain(array: pa.Array) -> pa.Array:
     """The array without the encodings that differ between writers."""
     if isinstance(array, pa.ExtensionArray):
-        array = array.cast(pa.string()) if array.type == pa.json_() else array.storage
+        return _uuid_text(array.storage) if array.type == pa.uuid() else plain(array.storage)
     if pa.types.is_dictionary(array.type):
         return plain(array.dictionary).take(array.indices)
     if array.type in (pa.large_string(), pa.string_view(), pa.null()):
@@ -91,6 +95,15 @@ def plain(array: pa.Array) -> pa.Array:
     if array.type in (pa.large_binary(), pa.binary_view()):
         return array.cast(pa.binary())
     return array
+
+
+def _uuid_text(ids: pa.Array) -> pa.Array:
+    """As other files spell them."""
+    raw = ids.buffers()[1][16 * ids.offset : 16 * (ids.offset + len(ids))].to_pybytes()
+    digits = np.frombuffer(raw.hex().encode(), np.uint8).reshape(-1, 32)
+    text = pa.py_buffer(np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).tobytes())
+    spelled = pa.Array.from_buffers(pa.binary(36), len(ids), [None, text]).cast(pa.binary())
+    return pc.if_else(ids.is_valid(), spelled.view(pa.string()), None)
 
 
 def leaves(name: str, kind: pa.DataType) -> Iterator[tuple[tuple[str, ...], pa.DataType]]:
@@ -132,5 +145,8 @@ class NestedReader(Reader):
         locate: Callable[[int], str] | None,
     ) -> Chunk:
         paths = {name: self.paths[name] for name in wanted}
+        for top, *_ in paths.values():
+            if batch.schema.get_field_index(top) < 0:
+                raise RanklensError(f"{self.source.name} has two columns named {quote(top)}.")
         columns = {name: leaf_at(batch.column(path[0]), path[1:]) for name, path in paths.items()}
         return Chunk(columns, len(batch), serial, locate or (lambda row: f"row {serial + row + 1}"))

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from ranklens.errors import RanklensError
 from ranklens.logs.formats.base import Dialect, fold
 
-SEPARATORS = (",", "\t", ";", "|", " ")
+SEPARATORS = (",", "\t", ";", "|", "\x01", " ")
 TREC_COLUMNS = ("query_id", "iteration", "doc_id", "rank", "score", "tag")
-_TREC_LINE = re.compile(r"\s*\S+\s+(Q0|q0|0)\s+\S+\s+\d+\s+[-+.\deE]+\s+\S+\s*$")
+_TREC_LINE = re.compile(r"\s*\S+\s+(Q0|q0|\d+)\s+\S+\s+\d+\s+[-+.\deE]+\s+\S+\s*$")
 _LINES_SEARCHED = 30
 
 
@@ -38,7 +38,7 @@ def find_header(name: str, head: bytes, dialect: Dialect) -> Header:
         end += len(raw)
         if len(lines) == _LINES_SEARCHED:
             break
-    if dialect.trec and _TREC_LINE.match(lines[0][0]):
+    if dialect.trec and not dialect.names and _TREC_LINE.match(lines[0][0]):
         return Header(TREC_COLUMNS, " ", lines[0][1])
     if dialect.names:
         return _given_header(name, lines, dialect.names)
@@ -60,18 +60,23 @@ def find_header(name: str, head: bytes, dialect: Dialect) -> Header:
     text, _, size = lines[best[0]]
     names = tuple(field.strip() for field in fields_of(text, best[1]))
     "".join(names).encode(errors="surrogateescape").decode()  # refuses another encoding
+    widths = {len(fields_of(line, best[1])) for line, _, _ in lines[best[0] + 1 :]}
+    if widths == {len(names) + 1} and all(
+        line.endswith(best[1]) for line, _, _ in lines[best[0] + 1 :]
+    ):
+        names += ("",)  # every row, but not the header, ends in a separator
     return Header(names, best[1], size)
 
 
 def _given_header(name: str, lines: list[tuple[str, int, int]], names: tuple[str, ...]) -> Header:
     text, start, end = lines[0]
     # Lists written as text hold commas, so the rarer separators go first.
-    for separator in ("\t", ";", "|", ",", " "):
+    for separator in ("\x01", "\t", ";", "|", ",", " "):
         fields = fields_of(text, separator)
         if len(fields) == len(names):
             has_header = [fold(field) for field in fields] == [fold(given) for given in names]
             return Header(names, separator, end if has_header else start)
     raise RanklensError(
-        f"{name}: --names gives {len(names)} columns, but no separator splits the first line "
+        f"{name}: {len(names)} column names were given, but no separator splits the first line "
         "into that many."
     )

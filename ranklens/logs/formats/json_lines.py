@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.json as arrow_json
 
 from ranklens.errors import RanklensError
-from ranklens.logs.formats.base import Chunk, NestedReader, Span, Wanted, is_list
+from ranklens.logs.formats.base import Chunk, Dialect, NestedReader, Span, Wanted, fold, is_list
 from ranklens.logs.formats.text import Block, TextFile
 from ranklens.logs.sources import Source
 
@@ -17,11 +17,16 @@ _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.stri
 
 
 class JsonLinesReader(NestedReader):
-    def __init__(self, source: Source, file: TextFile) -> None:
+    def __init__(self, source: Source, file: TextFile, dialect: Dialect) -> None:
         self.source = source
         self._file = file
         self.rows = file.rows
-        self._describe(self._objects(Block(bytearray(file.head), file.start)))
+        self._watched = dialect.watched
+        self._head = self._objects(Block(bytearray(file.head), file.start))
+        self._describe(self._head)
+        untyped = (name for name in self.columns if fold(name) in dialect.expected)
+        if any(all(item.get(name, 0) is None for item in self._head) for name in untyped):
+            self.look_further()
 
     def _describe(self, objects: list[Any]) -> None:
         self._kind = _type_of(objects)
@@ -32,11 +37,10 @@ class JsonLinesReader(NestedReader):
         examples = {}
         for block in self._file.blocks(self._file.start, None):
             for item in self._objects(block):
-                examples[tuple(item)] = item
+                examples[_shape_of(item)] = item
             if block.offset > 1 << 25:
                 break
-        head = self._objects(Block(bytearray(self._file.head), self._file.start))
-        self._describe([*head, *examples.values()])
+        self._describe([*self._head, *examples.values()])
 
     def spans(self, count: int) -> list[Span]:
         return self._file.spans(self._file.start, count)
@@ -48,6 +52,7 @@ class JsonLinesReader(NestedReader):
             pa.schema(list(typed)), unexpected_field_behavior="ignore"
         )
         for block in self._file.blocks(self._file.start, span):
+            self._refuse_late_fields(block)
             reading = arrow_json.ReadOptions(use_threads=False, block_size=len(block.data) + 1)
             try:
                 table = arrow_json.read_json(pa.BufferReader(block.data), reading, options)
@@ -56,6 +61,16 @@ class JsonLinesReader(NestedReader):
                 table = self._as_text(block, textual)
             for batch in table.combine_chunks().to_batches():
                 yield self.chunk(batch, wanted, block.offset, partial(self._locate, block))
+
+    def _refuse_late_fields(self, block: Block) -> None:
+        known = {name.rpartition(".")[2] for name in self.columns}
+        for name in set(self._watched) - known:
+            if f'"{name}":'.encode() in block.data:
+                raise RanklensError(
+                    f"{self.source.name} has the field {name!r} on some lines but not on its "
+                    "first ones. Say which role it plays with -c ROLE=NAME, or turn the role off "
+                    "with -c ROLE=."
+                )
 
     def _as_text(self, block: Block, kind: pa.StructType) -> pa.Table:
         rows = []
@@ -88,6 +103,12 @@ class JsonLinesReader(NestedReader):
     def _locate(self, block: Block, row: int) -> str:
         filled = [number for number, line in enumerate(block.data.splitlines()) if line.strip()]
         return f"line {self._file.line_at(block.offset) + filled[min(row, len(filled) - 1)]}"
+
+
+def _shape_of(value: Any) -> object:
+    if isinstance(value, dict):
+        return tuple((key, _shape_of(item)) for key, item in value.items())
+    return frozenset(map(_shape_of, value)) if isinstance(value, list) else type(value)
 
 
 def _type_of(values: list[Any]) -> pa.DataType:

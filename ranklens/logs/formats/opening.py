@@ -26,10 +26,10 @@ _OTHER_FORMATS = {
 def decoding(source: Source) -> Iterator[None]:
     try:
         yield
-    except UnicodeError as error:
+    except UnicodeError:
         raise RanklensError(
-            f"{source.name} is not {getattr(error, 'encoding', 'utf-8')} text. "
-            "Name its encoding, as in --encoding cp1252 or --encoding utf-16."
+            f"{source.name} is not text in the encoding it was read in. Name its own, as in "
+            "--encoding cp1252, or for one kind of file --encoding run=utf-8."
         ) from None
     except (OSError, pa.ArrowException) as error:
         reason = " ".join(str(error).split())[:300].rstrip(".")
@@ -57,7 +57,7 @@ def open_reader(source: Source, dialect: Dialect) -> Reader | None:
         if text.head.lstrip().startswith((b"{", b"[")) and not dialect.names:
             from ranklens.logs.formats.json_lines import JsonLinesReader
 
-            return JsonLinesReader(source, text)
+            return JsonLinesReader(source, text, dialect)
         from ranklens.logs.formats.delimited import DelimitedReader
 
         return DelimitedReader(source, text, dialect)

@@ -58,8 +58,14 @@ def _numbers(values: Sequence[float | None]) -> list[float]:
 
 def _legend(axes: Any, lines: list[Any], names: list[str]) -> None:
     if len(lines) > 1:  # matplotlib hides a label that starts with an underscore
-        labels = [" " + _label(name, 18) for name in names]
-        axes.figure.legend(lines, labels, loc="outside upper center", ncols=3, frameon=False)
+        labels = [" " + _label(name, 30) for name in names]
+        axes.figure.legend(
+            lines,
+            labels,
+            loc="outside upper center",
+            ncols=3 if max(map(len, labels)) < 19 else 2,
+            frameon=False,
+        )
 
 
 def intervals(rows: Sequence[Comparison], names: list[str], axes: Any) -> None:

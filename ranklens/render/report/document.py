@@ -65,7 +65,10 @@ def _of_estimates(result: Result) -> Iterator[Section]:
     metric, estimator = result.settings["metrics"][0], result.settings["estimators"][0]
     leading = [c for c in result.comparisons if (c.metric, c.estimator) == (metric, estimator)]
     if totals := [c for c in leading if c.segment is None]:
-        guide = f"The dot is the best estimate and the bar its interval. Right of the grey line is better than {totals[0].baseline}."
+        guide = (
+            "The dot is the best estimate and the bar its interval. Right of the grey line is "
+            f"better than {totals[0].baseline}."
+        )
         guide += " The dashed line is the margin: a bar wholly right of it passes." * any(
             c.margin for c in totals
         )
@@ -119,7 +122,10 @@ def _of_estimates(result: Result) -> Iterator[Section]:
             list(grids.segments(result)),
         )
     if result.sensitivity:
-        guide = "Users look at the top more, and the answer depends on how much more. A line that crosses zero in the shaded band is a fragile answer."
+        guide = (
+            "Users look at the top more, and the answer depends on how much more. A line that "
+            "crosses zero in the shaded band is a fragile answer."
+        )
         yield Section(
             "If position bias is weaker or stronger",
             guide,
@@ -131,7 +137,10 @@ def _of_estimates(result: Result) -> Iterator[Section]:
 
 
 def _of_diagnosis(result: Result) -> Iterator[Section]:
-    guide = "How often each position is taken to be looked at, and its rewards before and after correcting for that."
+    guide = (
+        "How often each position is taken to be looked at, and its rewards before and after "
+        "correcting for that."
+    )
     yield Section(
         "The propensity curve",
         guide,
@@ -139,12 +148,18 @@ def _of_diagnosis(result: Result) -> Iterator[Section]:
         list(grids.positions(result)),
     )
     if result.weights and result.weights.histogram:
-        guide = "A reward far down counts for many. If few rows hold much of the weight, the estimate is noisy."
+        guide = (
+            "A reward far down counts for many. If few rows hold much of the weight, the "
+            "estimate is noisy."
+        )
         yield Section(
             "The weights", guide, partial(charts.weights, result), list(grids.weights(result))
         )
     if len(result.clip_ladder) > 1:
-        guide = "Capping the weights calms the noise, and lowers each ranker's value by a different amount."
+        guide = (
+            "Capping the weights calms the noise, and lowers each ranker's value by a different "
+            "amount."
+        )
         yield Section(
             "What clipping trades",
             guide,

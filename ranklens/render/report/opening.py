@@ -32,7 +32,7 @@ def _comparison(row: Comparison, rerank_only: bool) -> str:
     if row.ci_low is None or row.ci_high is None or set(row.reasons) - {"wide_interval"}:
         return f"This log is not sound evidence on whether {name} beats {other}{where}."
     size = ""
-    if row.lift_low is not None and row.lift_high is not None:
+    if row.lift_tells and row.lift_low is not None and row.lift_high is not None:
         size = f": most likely between {_change(row.lift_low)} and {_change(row.lift_high)}"
     if row.ci_low == row.ci_high == 0:
         return f"{name} does exactly as well as {other}{where}."
@@ -59,6 +59,7 @@ def _attention(result: PropensityResult) -> list[str]:
         where = f"For {segment_text(eta.segment)}, users" if eta.segment else "Users"
         ratio = points[-1].propensity / points[0].propensity
         sentences.append(
-            f"{where} look at position {points[-1].position} about {share(ratio)} as often as at the top result."
+            f"{where} look at position {points[-1].position} about {share(ratio)} as often as at "
+            "the top result."
         )
     return sentences
