@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test calibrate bench samples
+.PHONY: demo test calibrate bench samples reference installs
 
 demo: .venv/core
 	$(BIN)/ranklens estimate sample_logs/clicks.csv --score new --eta 1
@@ -18,6 +18,13 @@ calibrate: .venv/core
 
 samples: .venv/core
 	$(BIN)/python sample_logs/make.py
+
+reference: .venv/core
+	$(BIN)/python docs/make_reference.py
+
+installs: .venv/core
+	$(BIN)/pip install -q uv
+	PATH="$(CURDIR)/$(BIN):$$PATH" .ci/installs
 
 bench: .venv/bench
 	$(BIN)/python -m benchmarks.run $(ARGS)

@@ -8,36 +8,36 @@ from ranklens.arrays.ragged import true_rows
 
 
 class KeyIndex:
-    """Finds distinct, well-spread 64-bit keys. Keys that lose a slot go to a smaller level."""
+    """Finds distinct, well-spread 64-bit keys. Keys that lose a slot go to a further level.
 
-    def __init__(self, keys: Array) -> None:
-        self.absent = len(keys)
-        self._keys = np.append(keys, np.uint64(0))
-        self._levels: list[tuple[np.uint64, Array]] = []
-        entries = np.arange(len(keys), dtype=np.int32)
-        while len(entries) or not self._levels:
-            spare = 8 if self._levels or len(entries) < 50_000 else 3
-            bits = max(8, (len(entries) * spare).bit_length())
-            shift = np.uint64(64 - bits)
-            slots = (keys >> shift).view(np.int64)
-            table = np.full(1 << bits, self.absent, np.int32)
-            table[slots] = entries
-            self._levels.append((shift, table))
-            lost = table[slots] != entries
-            entries, keys = entries[lost], mix(keys[lost])
+    A key's top bits choose its slot, which holds the other bits and the value. So a look-up is
+    exact, and costs one cache miss.
+    """
+
+    def __init__(self, keys: Array, values: Array | None = None, absent: int | None = None) -> None:
+        """By default a key's value is its place in `keys`. Values lie below `absent`."""
+        self.absent = len(keys) if absent is None else absent
+        values = np.arange(len(keys)) if values is None else values
+        wanted = max(len(keys) * (8 if len(keys) < 50_000 else 2), self.absent, 255)
+        self._bits = np.uint64(wanted.bit_length())
+        slots, entries = self._slots(keys), keys << self._bits | values.astype(np.uint64)
+        self._table = np.full(1 << int(self._bits), self.absent, np.uint64)
+        self._table[slots] = entries
+        lost = np.flatnonzero(self._table[slots] != entries)
+        self._next = KeyIndex(mix(keys[lost]), values[lost], self.absent) if len(lost) else None
+
+    def _slots(self, keys: Array) -> Array:
+        slots: Array = (keys >> np.uint64(64) - self._bits).view(np.int64)
+        return slots
 
     def find(self, keys: Array) -> Array:
-        """Where each key stood in the array given at the start, or `absent`."""
-        return self._find(keys, keys, 0)
-
-    def _find(self, keys: Array, spread: Array, level: int) -> Array:
-        shift, table = self._levels[level]
-        found: Array = table.take((spread >> shift).view(np.int64), mode="wrap").astype(np.int64)
-        other = self._keys.take(found, mode="wrap") != keys
-        other &= found != self.absent
-        rows = true_rows(other)
-        if len(rows) and level + 1 < len(self._levels):
-            found[rows] = self._find(keys.take(rows), mix(spread.take(rows)), level + 1)
-        else:
-            found[rows] = self.absent
-        return found
+        """Each key's value, or `absent`."""
+        entries = self._table.take(self._slots(keys), mode="wrap")
+        found: Array = keys << self._bits
+        found ^= entries
+        missed = true_rows(found >= np.uint64(len(self._table)))
+        found[missed] = self.absent
+        if self._next:
+            taken = missed[entries.take(missed) != self.absent]
+            found[taken] = self._next.find(mix(keys.take(taken)))
+        return found.view(np.int64)

@@ -54,6 +54,13 @@ def sums(values: Array, starts: Array) -> Array:
     return np.add.reduceat(values, starts[:-1], dtype=np.int64 if values.dtype == bool else None)
 
 
+def sums_at(groups: Array, values: Array, count: int) -> Array:
+    """As `np.bincount` with weights, without its pass over the groups to find their range."""
+    totals = np.zeros(count)
+    np.add.at(totals, groups, values.astype(np.float64, copy=False))
+    return totals
+
+
 def sort_order(*keys: Array) -> Array:
     """The stable order by several small whole numbers, the first key leading."""
     count = len(keys[0])

@@ -92,7 +92,7 @@ def _handler(command: str, with_options: bool) -> Callable[..., None]:
             str, typer.Argument(metavar="OUT", help="A .parquet, .csv or .csv.gz file.")
         ]
     else:
-        argument = Annotated[list[str], typer.Argument(metavar="LOG...", help=_LOGS)]
+        argument = Annotated[list[str], typer.Argument(metavar="LOG", help=_LOGS)]
     parameters = [inspect.Parameter("paths", inspect.Parameter.KEYWORD_ONLY, annotation=argument)]
     specs = specs_of(command) if with_options else {}
     # A flag that a config file sets is turned off with --no-FLAG.

@@ -78,7 +78,7 @@ class _Attempt:
     def _recurring(self, seen: Spill) -> KeyIndex | None:
         parts = partitions(seen.rows)
         task = partial(tasks.recurring_hashes, seen, MOST_RECURRING // max(1, len(parts)))
-        found = self.workers.map(task, parts, "Checking ids", seen.rows)
+        found = self.workers.map(task, parts)
         return KeyIndex(np.concatenate(found)) if sum(map(len, found)) else None
 
     def regrouped(self) -> tuple[list[Outcome], Counter[str]]:

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ranklens.arrays import Array
 from ranklens.arrays.keys import EMPTY_KEY, id_keys, mix
+from ranklens.arrays.ragged import sums_at
 from ranklens.logs.batch import Batch
 from ranklens.logs.values import distinct
 from ranklens.stats.tallies import Segment
@@ -61,7 +62,8 @@ class Units:
     def total(self, values: Array | None = None) -> Array:
         """The sum of the values, or the count, in each segment."""
         if self.segment_count > 1:
-            return np.bincount(self.segments, values, self.segment_count)
+            ones = np.ones(len(self.segments)) if values is None else values
+            return sums_at(self.segments, ones, self.segment_count)
         return np.array([len(self.segments) if values is None else values.sum()], np.float64)
 
     def raise_to(self, maxima: Array, values: Array) -> None:

@@ -41,7 +41,7 @@ def per_impression(owners: Array, row_terms: Sequence[Array]) -> tuple[Array, Ar
     groups.cumsum(out=groups)
     sums = np.empty((len(row_terms), len(starts) - 1))
     for number, terms in enumerate(row_terms):
-        sums[number] = np.bincount(groups, terms)
+        sums[number] = ragged.sums_at(groups, terms, len(starts) - 1)
     return starts[:-1], sums
 
 

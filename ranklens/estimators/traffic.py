@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ranklens.arrays import Array
+from ranklens.arrays.ragged import sums_at
 from ranklens.estimators.click_models import CurveLooks, Looks
 from ranklens.estimators.segments import Units, segments_in
 from ranklens.logs.batch import Batch
@@ -79,7 +80,7 @@ def position_table(
         propensities = rows * np.append(0, looks.table[0])[:size]
     else:
         propensities = np.bincount(shown.position, 1 / looks.weights(shown), size)
-    sums = [np.bincount(rewarded.position, values, size) for values in (reward, corrected)]
+    sums = [sums_at(rewarded.position, values, size) for values in (reward, corrected)]
     used = np.flatnonzero(rows)
     columns = (("rows",), ("propensity",), ("reward",), ("corrected",))
     return Table("sum", columns, used, np.array([rows, propensities, *sums], float).T[used], False)

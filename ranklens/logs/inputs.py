@@ -85,7 +85,7 @@ class Input(ABC):
 
     def rows(self, shard: Shard, counts: Counter[str]) -> Iterator[Rows]:
         chunks = (rows for piece in shard.pieces for rows in self._read(piece, shard, counts))
-        return in_bulk(chunks, base.CHUNK_ROWS // 4)
+        return in_bulk(chunks, base.CHUNK_ROWS // 8)
 
     def _read(self, piece: Piece, shard: Shard, counts: Counter[str]) -> Iterator[Rows]:
         reader = open_reader(piece.source, self.dialect)

@@ -83,7 +83,7 @@ class Log:
             return {}
         with ThreadPoolExecutor(self.rows.finder.options.jobs) as pool:
             lists = list(pool.map(self._read_run, names))
-        return {"query": RunTable(dict(zip(names, lists, strict=True)))}
+        return {"query": RunTable(dict(zip(names, lists, strict=True)), reused=True)}
 
     def _read_run(self, name: str) -> RunLists:
         run, sources = self.runs[name]

@@ -23,6 +23,7 @@ from ranklens.options import MAX_POSITION
 
 _ITEM_ROLES = ("doc", "position", "reward", "propensity", "logging_probability")
 _NUMBER_ROLES = ("position", "page", "reward", "propensity", "logging_probability")
+_TOTALS = ("total", "totals", "grand total", "sum")  # as spreadsheets label a last row
 _SKIP_ADVICE = " (--skip-bad leaves out impressions with a bad row.)"
 
 
@@ -107,6 +108,14 @@ class LogRows(Input):
         roles, rows = layout.roles, Rows()
         if layout.impression:
             rows["impression"] = cells.compound_ids(layout.impression, needed=True)
+            if (
+                cells.reader.separator
+                and str(cells.columns[layout.impression[0]][-1]).lower() in _TOTALS
+            ):
+                last = np.arange(cells.count) == cells.count - 1
+                cells.reject(
+                    "id", layout.impression[0], last, "marks a row of totals. Delete that row."
+                )
         else:
             first = (number << 42) + chunk.serial
             rows["impression"] = pa.array(np.arange(first, first + cells.count))

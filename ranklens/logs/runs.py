@@ -7,6 +7,7 @@ from functools import partial
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
@@ -18,6 +19,7 @@ from ranklens.logs.formats.base import Chunk, Dialect, Reader, Wanted, is_list
 from ranklens.logs.inputs import Convert, Input
 from ranklens.logs.lists import Items, holds_lists
 from ranklens.logs.roles import Columns
+from ranklens.logs.values import distinct
 
 UNRANKED = 1 << 22
 """The index, in a ranker's order, of a document that it does not rank."""
@@ -141,37 +143,42 @@ def _order_codes(order: Array) -> Array:
 
 
 class RunTable:
-    """Runs with the same kind of key, behind one index, so that a row is looked up once for all."""
+    """Runs with the same kind of key, behind one index, so that a row is looked up once for all.
 
-    def __init__(self, runs: Mapping[str, RunLists]) -> None:
+    `lists` and `pairs` give the entry of a list and of a document in it. The other arrays hold,
+    for each run, a value per entry; their last is that of a key that no run has. A table that
+    is `reused` for many batches is worth making smaller.
+    """
+
+    def __init__(self, runs: Mapping[str, RunLists], reused: bool = False) -> None:
         self.runs = dict(runs)
-        self.lists, lists = _shared_index([run.keys for run in runs.values()])
-        self.pairs, pairs = _shared_index([run.pairs for run in runs.values()])
-        self.start, self.length, self._first, self.tied = {}, {}, {}, {}
+        list_keys, self.lists, lists = _united([run.keys for run in runs.values()])
+        all_pairs, self.pairs, pairs = _united([run.pairs for run in runs.values()])
+        self.start, self.length, self.first, self.tied = {}, {}, {}, {}
         for (name, run), own_lists, own_pairs in zip(runs.items(), lists, pairs, strict=True):
-            self.start[name] = _spread(run.starts[:-1], own_lists, self.lists, 0)
-            self.length[name] = _spread(
-                np.diff(run.starts).astype(np.int32), own_lists, self.lists, 0
-            )
-            # The narrowest type keeps the table in the cache. Its largest value marks the unlisted.
-            narrow = np.min_scalar_type(int(run.first.max(initial=0)) + 1)
-            self._first[name] = _spread(
-                run.first.astype(narrow), own_pairs, self.pairs, np.iinfo(narrow).max
-            )
+            lengths = np.diff(run.starts).astype(np.int32)
+            self.start[name] = _spread(run.starts[:-1], own_lists, len(list_keys), 0)
+            self.length[name] = _spread(lengths, own_lists, len(list_keys), 0)
+            self.first[name] = _spread(run.first, own_pairs, len(all_pairs), UNRANKED)
             if run.tied is not None:
-                self.tied[name] = _spread(run.tied, own_pairs, self.pairs, 1)
+                self.tied[name] = _spread(run.tied, own_pairs, len(all_pairs), 1)
+        if reused and len(all_pairs):
+            self._share_entries(all_pairs)
 
-    def firsts(self, name: str, entries: Array) -> Array:
-        """Where the tie of each of the index's entries begins in a run's list, or UNRANKED."""
-        narrow = self._first[name].take(entries, mode="wrap")
-        firsts: Array = narrow.astype(np.int32)
-        if narrow.max() == (unlisted := self._first[name][-1]):
-            firsts += (narrow == unlisted) * np.int32(UNRANKED - int(unlisted))
-        return firsts
+    def _share_entries(self, keys: Array) -> None:
+        """Documents with the same places in every run share an entry: few, so they stay cached."""
+        codes = np.zeros(len(keys), np.int64)
+        for values in (*self.first.values(), *self.tied.values()):
+            codes = distinct(pa.array(codes * (UNRANKED + 1) + values[:-1]))[1].astype(np.int64)
+        examples = np.full(codes.max() + 2, len(keys))
+        examples[codes] = np.arange(len(keys))
+        self.pairs = KeyIndex(keys, codes, len(examples) - 1)
+        self.first = {name: values[examples] for name, values in self.first.items()}
+        self.tied = {name: values[examples] for name, values in self.tied.items()}
 
 
-def _shared_index(key_sets: list[Array]) -> tuple[KeyIndex, list[Array]]:
-    """An index of all the keys, and where each set's keys stand in it."""
+def _united(key_sets: list[Array]) -> tuple[Array, KeyIndex, list[Array]]:
+    """All the keys, their index, and where each set's keys stand among them."""
     keys, index = key_sets[0], KeyIndex(key_sets[0])
     entries = [np.arange(len(keys))]
     for own in key_sets[1:]:
@@ -182,10 +189,10 @@ def _shared_index(key_sets: list[Array]) -> tuple[KeyIndex, list[Array]]:
             keys = np.concatenate([keys, own[new]])
             index = KeyIndex(keys)
         entries.append(found)
-    return index, entries
+    return keys, index, entries
 
 
-def _spread(values: Array, entries: Array, index: KeyIndex, elsewhere: int) -> Array:
-    table = np.full(index.absent + 1, elsewhere, values.dtype)
+def _spread(values: Array, entries: Array, count: int, elsewhere: int) -> Array:
+    table = np.full(count + 1, elsewhere, values.dtype)
     table[entries] = values
     return table

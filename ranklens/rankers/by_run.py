@@ -61,7 +61,7 @@ class RunOrder(Candidate):
         self.name, self.lookup = name, lookup
         self.knows_unshown, table = len(batch), lookup.table
         self.length = table.length[name].take(lookup.lists)
-        self.first = table.firsts(name, lookup.entries)
+        self.first = table.first[name].take(lookup.entries, mode="wrap")
         self.tied = table.tied[name].take(lookup.entries) if name in table.tied else None
         deepest_index = self.first.max()
         if deepest_index == UNRANKED:

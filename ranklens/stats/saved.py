@@ -49,7 +49,7 @@ def to_json(summary: Summary) -> str:
 def from_json(text: bytes, name: str) -> Summary:
     try:
         document = json.loads(text)
-        version = document["version"]
+        version = document["version"] + 0
         summary = _summary(document) if version == VERSION else None
         intact = summary is None or _checksum(summary) == document["checksum"]
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError):

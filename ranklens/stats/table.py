@@ -39,7 +39,9 @@ class Table:
             distinct = present = np.flatnonzero(counts)
         values = np.empty((len(present), len(columns)))
         for number, column in enumerate(columns.values()):
-            values[:, number] = (counts if column is None else np.bincount(cells, column))[present]
+            values[:, number] = (
+                counts if column is None else ragged.sums_at(cells, column, len(counts))
+            )[present]
         packed = (distinct // size) << KEY_BITS | distinct % size
         return Table("sum", tuple(columns), packed, values, segments is not None)
 

@@ -56,6 +56,7 @@ HEADER = b"impression_id,position,click,title\n"
         (HEADER, "has no rows"),
         (HEADER + b"1,1,0,a\n\n1,2", "line 4: 2 fields where the header has 4.*cut off"),
         (HEADER + b'1,1,0,a\n1,2,0,"b\n2,1,1,c\n', "line 3: a quote is opened and never closed"),
+        (HEADER + b"1,1,1,a\n1,2,1,a\nTotal,3,2,\n", "line 4.*row of totals"),
         (HEADER + b"1,1,buy,a\n", "--rewards"),
         (HEADER + b"1,,1,a\n", "must have been shown"),
         (HEADER + b"\xe9,1,0,a\n", "--encoding"),

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ranklens.errors import RanklensError, quote
 from ranklens.logs.sources import Source
 
-CHUNK_ROWS = 1 << 18
+CHUNK_ROWS = 1 << 19
 
 Span = tuple[int, int]
 """A part of a file that can be read on its own: row groups, bytes or rows."""

@@ -10,7 +10,7 @@ from ranklens.logs.formats import base
 from ranklens.logs.formats.base import Chunk, NestedReader, Span, Wanted, even_spans, is_list
 from ranklens.logs.sources import Source
 
-_CHUNK_ROW_BYTES = 30
+_CHUNK_ROW_BYTES = 16
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
 
 
