@@ -73,7 +73,7 @@ def without_repeats(sources: list[Source], by_content: bool) -> list[Source]:
 def _sources_of(item: Any, scratch: Location) -> Iterator[Source]:
     if not isinstance(item, str | os.PathLike):
         table = _as_table(item)
-        yield Source("the table", table.nbytes, table)
+        yield Source("the table", table.get_total_buffer_size(), table)
         return
     path = os.fspath(item)
     if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
