@@ -46,7 +46,7 @@ def peak_megabytes(command, folder):
     ) as process:
         while process.poll() is None:
             peak = max(peak, _tree_kilobytes(process.pid))
-            time.sleep(0.01)
+            time.sleep(0.02)
     return peak / 1024
 
 
@@ -103,8 +103,9 @@ def main():
     print("| case | rows | ranklens s | MB | decode s | ratio | DuckDB s | Polars s | speed-up |")
     print("|---" + "|--:" * 8 + "|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
-        for rows in args.rows:
+        for asked in args.rows:
             for shape in dict.fromkeys(case.shape for case in cases):
+                rows = min(asked, shape.most_rows)
                 folder = (
                     args.keep or Path(scratch)
                 ) / f"{hashlib.sha256(repr(shape).encode()).hexdigest()[:8]}-{rows}"

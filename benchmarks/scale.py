@@ -61,7 +61,7 @@ def rows(folder):
                 f"`estimate` on {files * 10:,} million rows",
                 f"{median([*ESTIMATE, 'log'], folder):.2f} s, {megabytes:.0f} MB",
             )
-        if files == 10:
+        if files == 100:
             yield from cluster(folder)
 
 
@@ -77,8 +77,7 @@ def cluster(folder):
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
         ) as dask:
             command = [*ESTIMATE, "log", "--scheduler", dask.scheduler_address]
-            timed(command, folder)
-            yield f"the same on Dask, {count} × one thread", f"{median(command, folder):.2f} s"
+            yield f"the same on Dask, {count} × one thread", f"{median(command, folder, 1):.2f} s"
 
 
 if __name__ == "__main__":

@@ -29,6 +29,11 @@ class Shape:
     one_row_group: bool = False
 
     @property
+    def most_rows(self):
+        """Larger logs of these shapes take far longer to write than to read."""
+        return 20_000_000 if self.suffix != "parquet" or self.unused_columns else 10**12
+
+    @property
     def names(self):
         return [f"c{number}" for number in range(self.candidates)]
 

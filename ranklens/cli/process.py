@@ -58,9 +58,11 @@ def load_array_libraries() -> None:
     finder = _NoPandas()
     sys.meta_path.insert(0, finder)
     try:
+        import numpy
         import pyarrow
 
         pyarrow.array([0])
+        pyarrow.array(numpy.zeros(1))  # loads numpy.ma now, rather than in each forked worker
     finally:
         sys.meta_path.remove(finder)
 

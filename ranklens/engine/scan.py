@@ -4,11 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
-from ranklens.arrays.index import KeyIndex
 from ranklens.engine import tasks
-from ranklens.engine.tasks import Job, Outcome, Scattered, Spilled
+from ranklens.engine.ledger import Ledger, Scattered, recurring_keys
+from ranklens.engine.tasks import Job, Outcome, Spilled
 from ranklens.engine.workers import Workers
 from ranklens.errors import RanklensError
 from ranklens.logs.events import check_one_kind
@@ -21,9 +19,6 @@ from ranklens.logs.sources import Source
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, partitions
-
-MOST_RECURRING = 1_000_000
-"""Past this many ids in several pieces, regrouping the whole log is the smaller job."""
 
 
 def scan(log: Log, job: Job, workers: Workers, scratch: Location) -> tuple[Harvest, Receipt]:
@@ -55,31 +50,24 @@ class _Attempt:
     split: bool = True
 
     def in_place(self) -> list[Outcome]:
-        """Read the log as if grouped, prove that by its ids' hashes, and redo what is not."""
+        """Read the log as if grouped, prove that by its ids, and redo what is not."""
         rows = replace(self.log.rows, identities=self.identities)
         shards = rows.shards(self.log.sources, self.workers.jobs, self.split)
         total = sum(shard.rows for shard in shards)
         read = self.workers.map(tasks.ReadShard(self.work, rows), shards, "Reading", total)
-        joined = self._regroup(tasks.Regroup(self.work, _aside(read), note_ids=True))
-        recurring = self._recurring(sum((outcome.seen for outcome in read + joined), Spill()))
+        joined = self._regroup(tasks.Regroup(self.work, _aside(read)))
+        ledgers = [outcome.ledger for outcome in read]
+        recurring = recurring_keys(ledgers, self.workers, self.work.scratch)
         if recurring is None:
-            return read + joined
-        holds = self.workers.map(
-            partial(tasks.holds_any, recurring), [(o.seen, o.edges) for o in read]
-        )
+            return [*read, *joined]
+        holds = self.workers.map(partial(Ledger.holds_any, recurring=recurring), ledgers)
         touched = [shard for shard, held in zip(shards, holds, strict=True) if held]
         again = tasks.ReadShard(self.work, replace(rows, identities=True), recurring)
         read = [outcome for outcome, held in zip(read, holds, strict=True) if not held]
         read += self.workers.map(
             again, touched, "Joining repeated ids", sum(s.rows for s in touched)
         )
-        return read + self._regroup(tasks.Regroup(self.work, _aside(read)))
-
-    def _recurring(self, seen: Spill) -> KeyIndex | None:
-        parts = partitions(seen.rows)
-        task = partial(tasks.recurring_hashes, seen, MOST_RECURRING // max(1, len(parts)))
-        found = self.workers.map(task, parts)
-        return KeyIndex(np.concatenate(found)) if sum(map(len, found)) else None
+        return [*read, *self._regroup(tasks.Regroup(self.work, _aside(read)))]
 
     def regrouped(self) -> tuple[list[Outcome], Counter[str]]:
         """Partition the log on disk by impression, beside its events and runs."""
@@ -94,7 +82,7 @@ class _Attempt:
             for name, run in log.by_impression.items()
         }
         rows = self._spill(replace(log.rows, identities=self.identities), log.sources, "Reading")
-        outcomes = self._regroup(tasks.Regroup(self.work, rows.spill, False, events, runs))
+        outcomes = self._regroup(tasks.Regroup(self.work, rows.spill, events, runs))
         return outcomes, (rows + (events or Spilled())).counts
 
     def _spill(self, rows: Input, sources: list[Source], doing: str) -> Spilled:
@@ -111,5 +99,5 @@ class _Attempt:
         )
 
 
-def _aside(outcomes: list[Outcome]) -> Spill:
+def _aside(outcomes: list[tasks.ShardOutcome]) -> Spill:
     return sum((outcome.aside for outcome in outcomes), Spill())

@@ -11,6 +11,7 @@ from ranklens.arrays import Array
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import id_keys, mix
 from ranklens.arrays.rows import Rows
+from ranklens.engine.ledger import Ledger, LedgerWriter, Scattered
 from ranklens.engine.workers import pulse
 from ranklens.logs.assembly import Assembler, Joined
 from ranklens.logs.batch import Batch
@@ -23,8 +24,6 @@ from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
 
-_KEY_BUFFER_BYTES = 8 << 20
-
 
 class Collector(Protocol):
     def add(self, batch: Batch) -> None: ...
@@ -36,17 +35,16 @@ Job = Sequence[Callable[[Location], Collector]]
 """What makes the collectors of one task, given the folder for temporary files."""
 
 
-class Scattered(Exception):
-    """So few of the impressions are in one piece that all should be regrouped."""
-
-
 @dataclass(frozen=True)
 class Outcome:
     harvest: Harvest
     receipt: Receipt
-    seen: Spill  # the hash of each impression that was taken for whole
-    aside: Spill = field(default_factory=Spill)  # the rows of the others
-    edges: Array = field(default_factory=lambda: np.zeros(0, np.uint64))  # hashes of those at edges
+
+
+@dataclass(frozen=True)
+class ShardOutcome(Outcome):
+    aside: Spill  # the rows of the impressions that may not be whole
+    ledger: Ledger
 
 
 @dataclass(frozen=True)
@@ -62,24 +60,19 @@ class Work:
 class _Pipeline:
     """Takes whole impressions through a job."""
 
-    def __init__(self, work: Work, note_ids: bool) -> None:
+    def __init__(self, work: Work) -> None:
         self.receipt = Receipt()
         self._assembler = work.assembler
         self._collectors = [start(work.scratch) for start in work.job]
-        self._seen = SpillWriter(work.scratch, _KEY_BUFFER_BYTES)
-        self._note_ids = note_ids
 
     def add(self, group: Impressions, joined: Joined) -> None:
-        if self._note_ids:
-            hashes = mix(group.keys)
-            self._seen.add(Rows(hash=hashes), hashes)
         if (batch := self._assembler.batch(group, joined, self.receipt)) is not None:
             for collector in self._collectors:
                 collector.add(batch)
 
-    def finish(self) -> tuple[Harvest, Receipt, Spill]:
+    def finish(self) -> tuple[Harvest, Receipt]:
         harvests = [collector.finish() for collector in self._collectors]
-        return Harvest.merged(harvests), self.receipt, self._seen.finish()
+        return Harvest.merged(harvests), self.receipt
 
 
 @dataclass(frozen=True)
@@ -90,10 +83,10 @@ class ReadShard:
     rows: LogRows
     recurring: KeyIndex | None = None  # hashes that an earlier pass met more than once
 
-    def __call__(self, shard: Shard) -> Outcome:
+    def __call__(self, shard: Shard) -> ShardOutcome:
         layout = self.rows.model
-        pipeline = _Pipeline(self.work, note_ids=bool(layout.impression) and not self.recurring)
-        aside, edges = SpillWriter(self.work.scratch), [np.zeros(0, np.uint64)]
+        pipeline = _Pipeline(self.work)
+        aside, ledger = SpillWriter(self.work.scratch), LedgerWriter(self.work.scratch)
         for rows in self.rows.rows(shard, pipeline.receipt.counts):
             pulse(rows.count)
             group = Impressions.adjacent(rows)
@@ -101,7 +94,8 @@ class ReadShard:
             if layout.impression:
                 self._refuse_if_shuffled(group)
                 ends = np.array([0, len(group) - 1][: len(group)])
-                edges.append(mix(group.keys[ends]))
+                if not self.recurring:
+                    ledger.add(group.keys)
                 _set_aside(aside, group, ends)
                 group = group.between(1, max(1, len(group) - 1))
             if self.recurring:
@@ -109,7 +103,7 @@ class ReadShard:
                 _set_aside(aside, group, np.flatnonzero(again))
                 group = group.keeping(~again)
             pipeline.add(group, Joined(self.work.runs))
-        return Outcome(*pipeline.finish(), aside.finish(), np.concatenate(edges))
+        return ShardOutcome(*pipeline.finish(), aside.finish(), ledger.finish())
 
     def _refuse_if_shuffled(self, group: Impressions) -> None:
         """Only a shortcut: the check of the hashes would notice too, a pass later."""
@@ -162,12 +156,11 @@ class Regroup:
 
     work: Work
     rows: Spill
-    note_ids: bool = False
     events: Spilled | None = None
     runs: dict[str, Spill] = field(default_factory=dict)  # keyed by impression
 
     def __call__(self, partitions: Sequence[range]) -> Outcome:
-        pipeline = _Pipeline(self.work, self.note_ids)
+        pipeline = _Pipeline(self.work)
         for partition in partitions:
             if group := self._impressions(partition):
                 pipeline.add(group, self._joined(partition))
@@ -191,19 +184,3 @@ class Regroup:
         if self.events is None:
             return Joined(runs)
         return Joined(runs, self.events.spill.read(partition), self.events.latest)
-
-
-def recurring_hashes(seen: Spill, most: int, partition: range) -> Array:
-    hashes = np.sort(seen.read(partition).get("hash", np.zeros(0, np.uint64)))
-    pulse(len(hashes))
-    recurring = np.unique(hashes[1:][hashes[1:] == hashes[:-1]])
-    if len(recurring) > most:
-        raise Scattered
-    return recurring
-
-
-def holds_any(recurring: KeyIndex, shard: tuple[Spill, Array]) -> bool:
-    seen, edges = shard
-    if (recurring.find(edges) != recurring.absent).any():
-        return True
-    return any((recurring.find(rows["hash"]) != recurring.absent).any() for rows in seen.stream())

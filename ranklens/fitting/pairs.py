@@ -146,7 +146,7 @@ def _evidence(counted: Rows, scratch: Location) -> Evidence:
     for showings, rewarded in dense_blocks(rows, size):
         links |= rewarded.T @ showings > 0
     writer = SpillWriter(scratch)
-    writer.add(rows, np.zeros(rows.count, np.uint64))
+    writer.add(rows, None)
     by_cell = np.bincount(rows["cell"], rows["rewards"], CELLS)
     return Evidence(
         [writer.finish()] if rows.count else [],

@@ -54,8 +54,14 @@ class LogRows(Input):
         texts = [*layout.impression, *layout.labels.values()]
         texts += [layout.roles.get("reward", "")] if self.finder.options.rewards else []
         used = [*texts, *layout.roles.values(), *layout.values.values(), *layout.conditions]
-        wanted: dict[str, Literal["number", "text"]] = {
-            name: "number" if name in numbers and name not in texts else "text"
+        whole = [layout.roles.get(role) for role in ("position", "page", "reward")]
+        whole += [column for (kind, _), column in layout.values.items() if kind == "rank"]
+        wanted: dict[str, Literal["whole", "number", "text"]] = {
+            name: "text"
+            if name in texts or name not in numbers
+            else "whole"
+            if name in whole
+            else "number"
             for name in used
             if name
         }

@@ -105,9 +105,9 @@ class Spill:
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
-    def stream(self, partition: range = range(FAN_OUT)) -> Iterator[Rows]:
+    def stream(self, partition: range = range(FAN_OUT), least: int = 0) -> Iterator[Rows]:
         """A partition in pieces, for when one key may hold more rows than fit in memory."""
-        return in_bulk((file.read(partition) for file in self.files), 2 * PARTITION_ROWS)
+        return in_bulk((file.read(partition) for file in self.files), least or 2 * PARTITION_ROWS)
 
     def read(self, partition: range = range(FAN_OUT)) -> Rows:
         parts = list(self.stream(partition))
@@ -151,11 +151,17 @@ class SpillWriter:
         self._bytes = 0
         self._files: list[_File] = []
 
-    def add(self, rows: Rows, mixed_keys: Array) -> None:
+    def add(self, rows: Rows, mixed_keys: Array | None) -> None:
+        """Rows without keys all go to the first partition."""
         if not rows.count:
             return
         self._waiting.append(rows)
-        self._slices.append((mixed_keys >> np.uint64(65 - FAN_OUT.bit_length())).astype(np.int16))
+        if mixed_keys is None:
+            self._slices.append(np.zeros(rows.count, np.int16))
+        else:
+            self._slices.append(
+                (mixed_keys >> np.uint64(65 - FAN_OUT.bit_length())).astype(np.int16)
+            )
         self._bytes += 10 * rows.count + sum(column.nbytes for column in rows.values())
         if self._bytes >= self._buffer_bytes:
             self._flush()
@@ -169,24 +175,29 @@ class SpillWriter:
             return
         rows, slices = Rows.concat(self._waiting), np.concatenate(self._slices)
         self._waiting, self._slices, self._bytes = [], [], 0
-        order = sort_order(slices)
-        starts = starts_of(np.bincount(slices, minlength=FAN_OUT))
+        order = sort_order(slices) if slices.any() else None
+        starts = np.append(0, np.full(FAN_OUT, len(slices)))
+        if order is not None:
+            starts = starts_of(np.bincount(slices, minlength=FAN_OUT))
         columns = []
         with scratch_file(self._folder) as (location, stream):
             stream.write(starts.astype(np.int32))
             for name in list(rows):
                 column, offset = rows.pop(name), stream.tell()
                 if isinstance(column, pa.Array) and column.type != pa.int64():
-                    _, bounds, text = column.take(order).buffers()
-                    stream.write(bounds[: 4 * (len(order) + 1)])
+                    _, bounds, text = (
+                        pa.concat_arrays([column]) if order is None else column.take(order)
+                    ).buffers()
+                    stream.write(bounds[: 4 * (len(slices) + 1)])
                     stream.write(text or b"")
                     columns.append(_Column(name, "text ids", offset))
                 else:
                     original = np.asarray(column)
-                    values = _narrowed(original).take(order, mode="wrap")
-                    stream.write(values.view(np.uint8))
+                    values = _narrowed(original)
+                    values = values if order is None else values.take(order, mode="wrap")
+                    stream.write(np.ascontiguousarray(values).view(np.uint8))
                     kind = "integer ids" if isinstance(column, pa.Array) else "numbers"
                     columns.append(
                         _Column(name, kind, offset, values.dtype.str, original.dtype.str)
                     )
-        self._files.append(_File(location, len(order), tuple(columns)))
+        self._files.append(_File(location, len(slices), tuple(columns)))

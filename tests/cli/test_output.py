@@ -32,6 +32,11 @@ def test_help_does_not_load_the_array_libraries(cli):
     assert ("typer" in imports, "numpy" in imports, "pyarrow" in imports) == (True, False, False)
 
 
+def test_an_estimate_does_not_load_pandas(cli, log):
+    imports = cli("estimate", log, "--score", "new", PYTHONPROFILEIMPORTTIME="1").stderr
+    assert ("pyarrow.parquet" in imports, "pandas.core" in imports) == (True, False)
+
+
 def test_json_has_the_fixed_keys_and_null_for_what_is_undefined(cli):
     one = b"impression_id,position,click,new\n1,1,0,1\n1,2,0,2\n"
     printed = json.loads(

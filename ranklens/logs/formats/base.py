@@ -17,8 +17,9 @@ CHUNK_ROWS = 1 << 19
 Span = tuple[int, int]
 """A part of a file that can be read on its own: row groups, bytes or rows."""
 
-Wanted = Mapping[str, Literal["number", "text"]]
-"""The columns to read. Formats without types may parse the numbers themselves."""
+Wanted = Mapping[str, Literal["whole", "number", "text"]]
+"""The columns to read. Formats without types may parse the numbers themselves, and `whole`
+ones are likely to be whole."""
 
 
 @dataclass(frozen=True)

@@ -60,21 +60,18 @@ class BlockParser:
         )
 
     def table(self, block: Block, types: Types) -> pa.Table | None:
-        """The block's rows, or None if it ends inside quotes. Columns that are not plain numbers
-        become text in `types`, for this block and the next."""
+        """The block's rows, or None if it ends inside quotes. A column that fails gets a
+        wider type in `types`, for this block and the next."""
         try:
             table = self.parse(block.data, types)
         except pa.ArrowInvalid as error:
             failed = re.match(r"In CSV column #(\d+)", str(error))
-            if failed and types[int(failed[1])] != pa.string():
-                types[int(failed[1])] = pa.string()
+            if failed and types[number := int(failed[1])] != pa.string():
+                types[number] = pa.float64() if types[number] == pa.int32() else pa.string()
                 return self.table(block, types)
             block.data.decode()  # refuses another encoding
             return self._with_misfits(block, dict.fromkeys(types, pa.string()))
-        if (
-            b'"' in block.data
-            and len(table) < np.count_nonzero(np.frombuffer(block.data, np.uint8) == 10) + 1
-        ):
+        if b'"' in block.data and len(table) <= _line_breaks(block.data):
             table = self._despite_stray_quotes(block, types, len(table)) or table
         return _without_last_row(table)
 
@@ -149,6 +146,14 @@ class BlockParser:
             f"{self.file.location.name}, line {(spanning or [records[-1][0]])[0]}: a quote is "
             "opened and never closed in its row. Is the file cut off, or written without quoting?"
         )
+
+
+def _line_breaks(data: bytearray) -> int:
+    """In steps that stay in the cache, which is several times faster than `data.count`."""
+    codes, step = np.frombuffer(data, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(codes[at : at + step] == 10)) for at in range(0, len(codes), step)
+    )
 
 
 def _without_last_row(table: pa.Table) -> pa.Table | None:

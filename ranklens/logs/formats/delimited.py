@@ -49,10 +49,12 @@ class DelimitedReader(Reader):
         for name in wanted:
             if self._names.count(name) > 1:
                 raise RanklensError(f"{self.source.name} has two columns named {quote(name)}.")
-        kinds = {"number": pa.float64(), "text": pa.string()}
+        kinds = {"whole": pa.int32(), "number": pa.float64(), "text": pa.string()}
         types = {self._names.index(name): kinds[kind] for name, kind in wanted.items()}
         unclosed: Block | None = None
-        smaller = 1 if "number" in wanted.values() else 3  # lists as text grow when they are split
+        smaller = (
+            3 if set(wanted.values()) == {"text"} else 1
+        )  # lists as text grow when they are split
         for block in self._file.blocks(self._start, span, smaller):
             if unclosed:
                 block = Block(unclosed.data + block.data, unclosed.offset)

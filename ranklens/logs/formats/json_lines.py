@@ -135,7 +135,7 @@ def _pruned(kind: pa.DataType, paths: dict[tuple[str, ...], Any], as_text: bool)
         return pa.struct({f.name: _pruned(f.type, p, as_text) for f, p in inside.items() if p})
     if as_text:
         return pa.string()
-    return pa.float64() if kind == pa.int64() and paths[()] == "number" else kind
+    return pa.float64() if kind == pa.int64() and paths[()] != "text" else kind
 
 
 def _conformed(value: Any, kind: pa.DataType) -> Any:
