@@ -5,6 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 
@@ -25,8 +26,25 @@ def text(path, wanted):
             pass
         return
     used = [name for name in arrow_csv.open_csv(path).schema.names if name in wanted]
-    if path.suffix == ".csv":  # the fastest reader, which holds the whole table
-        arrow_csv.read_csv(path, convert_options=arrow_csv.ConvertOptions(include_columns=used))
+    if path.suffix == ".csv":  # in byte ranges, which is the fastest way
+        with open(path, "rb") as file:
+            names, cuts = file.readline().decode().replace('"', "").strip().split(","), []
+            while not cuts or cuts[-1] < path.stat().st_size:
+                cuts.append(min(file.tell(), path.stat().st_size))
+                file.seek(8 << 20, os.SEEK_CUR)
+                file.readline()
+
+            def parse(start, stop):
+                data = pa.BufferReader(os.pread(file.fileno(), stop - start, start))
+                reading = arrow_csv.ReadOptions(
+                    use_threads=False, block_size=stop - start + 1, column_names=names
+                )
+                arrow_csv.read_csv(
+                    data, reading, None, arrow_csv.ConvertOptions(include_columns=used)
+                )
+
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                list(pool.map(parse, cuts, cuts[1:]))
         return
     for _ in arrow_csv.open_csv(
         path, convert_options=arrow_csv.ConvertOptions(include_columns=used)

@@ -73,10 +73,12 @@ class Comparison:
     break_even_attractiveness: float | None = None
 
     @property
-    def lift_tells(self) -> bool:
-        """Whether the lift's interval lies on the same side of 0 as the difference's."""
-        bounds = ((self.lift_low, self.ci_low), (self.lift_high, self.ci_high))
-        return all(a is not None and b is not None and a * b >= 0 for a, b in bounds)
+    def telling_lift(self) -> tuple[float, float, float] | None:
+        """The lift and its bounds, if they lie on the same side of 0 as the difference's."""
+        if self.lift is None or self.lift_low is None or self.lift_high is None:
+            return None
+        agrees = min(self.lift_low * (self.ci_low or 0), self.lift_high * (self.ci_high or 0)) >= 0
+        return (self.lift, self.lift_low, self.lift_high) if agrees else None
 
     def to_dict(self) -> dict[str, Any]:
         items = list(asdict(self).items())

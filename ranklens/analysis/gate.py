@@ -117,61 +117,62 @@ class _Trial:
 
     def judged(self) -> Comparison:
         row = comparison(self.evidence, self.ranker, self.baseline, self.metric, self.confidence)
-        slack, attractiveness = self._slack(self.margin), top_attractiveness(self.evidence.summary)
+        slack, rate = self._slack(self.margin), top_attractiveness(self.evidence.summary)
         own, theirs = self._unshown(self.ranker), self._unshown(self.baseline)
-        verdict: Verdict = "inconclusive"
-        reasons: dict[str, str] = {}
-        credit = (
-            f"are credited at the top position's corrected reward rate, {attractiveness:.3g} (an "
-            "assumption)"
+        verdict, reason = self._by_interval(row, slack, own * rate, theirs * rate)
+        holds = {} if verdict == "worse" else self._holds()
+        verdict = "inconclusive" if holds else verdict
+
+        credited = (
+            f"credited at the top position's corrected reward rate, {rate:.3g} (an assumption)"
         )
-        if row.ci_low is None:
-            if self.evidence.sample.count < 2:
-                reasons["too_few_units"] = (
-                    "An interval needs at least two impressions, or two users."
-                )
-        elif row.ci_low - theirs * attractiveness > 0:
-            verdict = "better"
-        elif slack.low - theirs * attractiveness * (1 - self.margin.relative) >= 0:
-            verdict = "no_worse"
-        elif slack.high + own * attractiveness < 0:
-            verdict = "worse"
-        elif slack.high < 0:
-            reasons["unshown"] = (
-                f"It looks worse, but not once its unshown documents {credit}. Show them to some "
-                "traffic."
+        remarks = list(holds.values())
+        if reason == "wide_interval" and not holds:  # under a hold, no margin would pass
+            row = self._with_remedies(row, slack, theirs * rate)
+            remarks.append(_remedies(row))
+        elif reason == "too_few_units":
+            remarks.append("An interval needs at least two impressions, or two users.")
+        elif reason == "unshown":
+            remarks.append(f"It looks worse, but not once its unshown documents are {credited}.")
+        elif reason == "baseline_unshown":
+            remarks.append(
+                f"It would pass, but not once the baseline's unshown documents are {credited}."
             )
-        elif slack.low >= 0:
-            reasons["baseline_unshown"] = (
-                f"It would pass, but not once the unshown documents of {self.baseline} {credit}."
-            )
-        else:
-            row = self._with_remedies(row, slack, theirs * attractiveness)
-            reasons["wide_interval"] = _remedies(row)
-        if verdict != "worse":
-            if holds := self._holds():  # no margin would pass, so none is offered
-                reasons = holds | {
-                    code: "" if code == "wide_interval" else text for code, text in reasons.items()
-                }
-            verdict = "inconclusive" if reasons else verdict
-        sentences = [
-            self._statement(row, verdict, bool(reasons.keys() - {"wide_interval"})),
-            *filter(None, reasons.values()),
-        ]
-        if verdict == "worse" and own:
-            sentences.append(f"That holds even if its unshown documents {credit}.")
+        elif verdict == "worse" and own:
+            remarks.append(f"That holds even if its unshown documents are {credited}.")
         if row.difference and own != theirs and (even := -row.difference / (own - theirs)) > 0:
             row = replace(row, break_even_attractiveness=even)
-            sentences.append(f"It breaks even if unshown documents have attractiveness {even:.3g}.")
+            remarks.append(f"It breaks even if unshown documents have attractiveness {even:.3g}.")
+
+        reasons = [*holds, *([reason] if reason else [])]
         base = self.evidence.value(self.evidence.sample, self.baseline, self.metric).value
         return replace(
             row,
             verdict=verdict,
-            reasons=list(reasons),
-            explanation=" ".join(sentences),
+            reasons=reasons,
+            explanation=" ".join(
+                [self._statement(row, verdict, reasons != ["wide_interval"]), *remarks]
+            ),
             confidence=1 - self.confidence.alpha,
             margin=self.margin.absolute + (self.margin.relative * base if base > 0 else 0),
         )
+
+    def _by_interval(
+        self, row: Comparison, slack: Interval, own_credit: float, their_credit: float
+    ) -> tuple[Verdict, str | None]:
+        """The verdict and its reason. Each ranker is credited for its unshown documents only where
+        that counts against the verdict."""
+        if row.ci_low is None:
+            return "inconclusive", "too_few_units" if self.evidence.sample.count < 2 else None
+        if row.ci_low - their_credit > 0:
+            return "better", None
+        if slack.low - their_credit * (1 - self.margin.relative) >= 0:
+            return "no_worse", None
+        if slack.high + own_credit < 0:
+            return "worse", None
+        if slack.high < 0:
+            return "inconclusive", "unshown"
+        return "inconclusive", "baseline_unshown" if slack.low >= 0 else "wide_interval"
 
     def _holds(self) -> dict[str, str]:
         """What makes a pass untrustworthy, whatever the interval says."""
@@ -205,11 +206,8 @@ class _Trial:
         if self._slack(Margin(relative=high)).low >= credit:
             for _ in range(16):
                 middle = (low + high) / 2
-                low, high = (
-                    (low, middle)
-                    if self._slack(Margin(relative=middle)).low >= credit
-                    else (middle, high)
-                )
+                passes = self._slack(Margin(relative=middle)).low >= credit
+                low, high = (low, middle) if passes else (middle, high)
             share = high
         reach = slack.value - slack.low if slack.value > 0 else slack.high - slack.value
         growth = (reach / slack.value) ** 2 if abs(slack.value) > 1e-6 * reach else None
@@ -245,13 +243,8 @@ class _Trial:
 def size_of(row: Comparison, confidence: float) -> str:
     """A difference in words, as a lift where there is one."""
     level = wording.level(confidence)
-    if (
-        row.lift_tells
-        and row.lift is not None
-        and row.lift_low is not None
-        and row.lift_high is not None
-    ):
-        lift, low, high = map(wording.signed_share, (row.lift, row.lift_low, row.lift_high))
+    if told := row.telling_lift:
+        lift, low, high = map(wording.signed_share, told)
         return f"{lift} in {row.metric} ({level} interval {low} to {high})"
     if row.difference is not None and row.ci_low is not None and row.ci_high is not None:
         return (

@@ -46,6 +46,19 @@ class Intent:
     def runs(self) -> dict[str, Any]:
         return {ranker.name: ranker.source for ranker in self.rankers if ranker.kind == "run"}
 
+    @property
+    def names(self) -> list[str]:
+        return [ranker.name for ranker in self.rankers]
+
+    @property
+    def from_columns(self) -> list[Ranker]:
+        return [r for r in self.rankers if r.kind != "run" and isinstance(r.source, str)]
+
+    @property
+    def renamed_columns(self) -> dict[str, str]:
+        """Such as `score.new`, for the candidates that are not named after their column."""
+        return {f"{r.kind}.{r.name}": r.source for r in self.from_columns if r.source != r.name}
+
     def check(self) -> None:
         """Refuse options that cannot be applied to a log together."""
         options = self.options
@@ -91,11 +104,7 @@ class Intent:
             roles,
             {cluster: f"--cluster {cluster}"} if cluster in ("user", "query") else {},
             (*optional, *(() if cluster else ("user",))),
-            tuple(
-                (r.kind, r.source)
-                for r in self.rankers
-                if r.kind != "run" and isinstance(r.source, str)
-            ),
+            tuple((ranker.kind, ranker.source) for ranker in self.from_columns),
             tuple(dict.fromkeys((*options.by, *self.model.key_columns))),
             single_rows=bool(options.probability),
             fingerprints=fingerprints,
@@ -114,9 +123,7 @@ class Intent:
             options.missing != "zero",
             list(dict.fromkeys(options.by)),
             cluster,
-            pairs_to_watch(
-                [r.name for r in self.rankers], None if any_baseline else options.baseline
-            ),
+            pairs_to_watch(self.names, None if any_baseline else options.baseline),
             self.pooled,
             bool(options.movers),
         )

@@ -98,32 +98,29 @@ def with_stated_missing(summary: Summary, missing: str | None) -> Summary:
     return summary
 
 
-def check_stated_options(intent: Intent, name: str, summary: Summary) -> None:
-    """An option that the summary was not made with cannot be applied now."""
-    options, had = intent.options, asdict(summary.settings)
-    stated = {
-        role: column
-        for role, column in parse_mapping(options.column).items()
-        if role in summary.columns
-    }
+def _check_stated_columns(intent: Intent, name: str, summary: Summary) -> None:
+    mapping = parse_mapping(intent.options.column)
+    stated = {role: mapping[role] for role in mapping if role in summary.columns}
     stated |= {
-        f"{r.kind}.{r.name}": r.source
-        for r in intent.rankers
-        if r.kind in ("score", "rank") and r.name in had["rankers"]
+        r: c
+        for r, c in intent.renamed_columns.items()
+        if r.partition(".")[2] in summary.settings.rankers
     }
     for role, column in stated.items():
         used = summary.columns.get(role, role.partition(".")[2])
-        if fold(column) not in (
-            fold(used),
-            fold(used.rpartition(".")[2]),
-            fold(role.partition(".")[2]) or None,
-        ):
+        if fold(column) not in (fold(used), fold(used.rpartition(".")[2])):
             raise RanklensError(
                 f"{name} was saved with {role}={used}, not {column or 'none'}. Make it again from "
                 "its log."
             )
-    if options.events and "events.doc" not in summary.columns:
+    if intent.options.events and "events.doc" not in summary.columns:
         raise RanklensError(f"{name} was saved without --events. Make it again from its log.")
+
+
+def check_stated_options(intent: Intent, name: str, summary: Summary) -> None:
+    """An option that the summary was not made with cannot be applied now."""
+    _check_stated_columns(intent, name, summary)
+    options, had = intent.options, asdict(summary.settings)
     asked = intent.settings(options.cluster or "")
     unstated = {
         "propensities": asked.eta_assumed,

@@ -17,7 +17,7 @@ from ranklens.storage.spill import Spill, SpillWriter, partitions
 MOST_RECURRING = 1_000_000
 """Past this many ids in several pieces, regrouping the whole log is the smaller job."""
 
-_BUFFER_BYTES = 8 << 20
+_BUFFER_BYTES = 3 << 20
 
 
 class Scattered(Exception):
@@ -74,7 +74,7 @@ def recurring_keys(ledgers: list[Ledger], workers: Workers, scratch: Location) -
 
 def _partitioned(scratch: Location, keys: Spill) -> Spill:
     writer = SpillWriter(scratch, 0)
-    for rows in keys.stream(least=1):
+    for rows in keys.stream():
         pulse(0)
         hashes = mix(rows["key"].view(np.uint64))
         writer.add(Rows(hash=hashes), hashes)

@@ -31,7 +31,7 @@ class Collector(Protocol):
     def finish(self) -> Harvest: ...
 
 
-Job = Sequence[Callable[[Location], Collector]]
+Job = list[Callable[[Location], Collector]]
 """What makes the collectors of one task, given the folder for temporary files."""
 
 

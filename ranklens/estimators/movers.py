@@ -49,7 +49,7 @@ class Movers:
         return queries.take(np.unique(np.concatenate(ends))) if ends else Rows()
 
     def ends(self, queries: Rows, column: str) -> Array:
-        """The largest gains, then the largest losses. Equal ones go by key, not by row order."""
+        """From the largest gain to the largest loss. Equal ones go by key, not by row order."""
         gain = queries[column].round(9)
         chosen = []
         for signed in (gain, -gain):
@@ -57,4 +57,4 @@ class Movers:
             if len(rows) > self.count:
                 rows = rows[signed[rows] >= np.partition(signed[rows], -self.count)[-self.count]]
             chosen.append(rows[np.lexsort((queries["key"][rows], -signed[rows]))][: self.count])
-        return np.concatenate(chosen)
+        return np.concatenate([chosen[0], chosen[1][::-1]])

@@ -67,7 +67,13 @@ def _indicators(pools: Array) -> Array:
     return columns.astype(np.float64)
 
 
-def fit_positions(likelihood: Likelihood) -> Fit:
+def fit_curve(likelihood: Likelihood | None, model: str) -> Fit:
+    if likelihood is None:
+        raise Unmeasurable("no shown row has both a query and a document")
+    return _fit_cascade(likelihood) if model == "cascade" else _fit_positions(likelihood)
+
+
+def _fit_positions(likelihood: Likelihood) -> Fit:
     evidence = likelihood.evidence
     if not evidence.pairs:
         raise Unmeasurable("no rewarded document was shown at two positions for one query")
@@ -113,7 +119,7 @@ def fit_positions(likelihood: Likelihood) -> Fit:
     )
 
 
-def fit_cascade(likelihood: Likelihood) -> Fit:
+def _fit_cascade(likelihood: Likelihood) -> Fit:
     evidence = likelihood.evidence
     size = len(evidence.links)
     rewards = evidence.rewards[:size]

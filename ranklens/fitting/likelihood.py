@@ -1,5 +1,6 @@
 """Conditional maximum likelihood: a pair's rewards fall on its cells as showings × chance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,8 +9,11 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.engine.workers import Workers
-from ranklens.fitting.pairs import Evidence, dense_blocks
-from ranklens.storage.spill import Spill
+from ranklens.estimators.segments import segment_keys
+from ranklens.fitting.pairs import Evidence, dense_blocks, evidence_in
+from ranklens.stats.tallies import Segment
+from ranklens.storage.locations import Location
+from ranklens.storage.spill import Spill, partitions
 
 _MAX_STEPS = 40
 _SETTLED = 1e-4  # Newton's next step would be about the square of this
@@ -79,3 +83,17 @@ class Likelihood:
                 return Maximum(parameters + step, covariance, best)
             step *= min(1, 2 / reach)
         return None
+
+
+def likelihoods_of(
+    pairs: Spill, segments: Sequence[Segment], workers: Workers, scratch: Location
+) -> list[Likelihood | None]:
+    """One for each segment that has any pairs."""
+    evidence: dict[int, Evidence] = {}
+    for found in workers.map(
+        partial(evidence_in, pairs, scratch), partitions(pairs.rows), "Pairing", pairs.rows
+    ):
+        for key, own in found.items():
+            evidence[key] = evidence[key] + own if key in evidence else own
+    keys = segment_keys(segments).tolist()
+    return [Likelihood(evidence[key], workers) if key in evidence else None for key in keys]

@@ -12,6 +12,7 @@ import numpy as np
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows
+from ranklens.engine.workers import pulse
 from ranklens.estimators.click_models import rewards_above
 from ranklens.estimators.segments import segment_keys, segments_in
 from ranklens.logs.batch import Batch
@@ -38,7 +39,7 @@ class PairCollector:
 
     def __init__(self, design: Design, scratch: Location) -> None:
         self._design = design
-        self._writer = SpillWriter(scratch)
+        self._writer = SpillWriter(scratch, buffer_bytes=12 << 20)
 
     def add(self, batch: Batch) -> None:
         design, cells = self._design, batch.position
@@ -103,6 +104,7 @@ def evidence_in(pairs: Spill, scratch: Location, partition: range) -> dict[int, 
     """By segment key."""
     counted: dict[int, list[Rows]] = {}
     for rows in pairs.stream(partition):
+        pulse(rows.count)
         for segment, words in _by_segment(rows):
             parts = counted.setdefault(segment, [])
             parts.append(_counted(words))

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ranklens.arrays import Array
-from ranklens.arrays.keys import id_keys
+from ranklens.arrays.keys import EMPTY_KEY, id_keys
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError, listing, quote
 from ranklens.logs.cells import Cells
@@ -78,7 +78,10 @@ class EventRows(Input):
             rows["time"] = cells.times(roles["time"][0]).values
         cells.raise_first()
         counts["events"] += cells.count
-        return rows
+        # Events without an impression match nothing, and would all crowd one partition.
+        kept = rows["key"] != EMPTY_KEY
+        kept[rows["time"].argmax() if self.timed else 0] = True
+        return rows.filter(kept)
 
 
 def check_one_kind(counts: Counter[str], name: str) -> None:

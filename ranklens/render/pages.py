@@ -1,7 +1,7 @@
 """Each command's result as blocks: the answer first, then the detail, then the inputs."""
 
 from ranklens.analysis.wording import counted
-from ranklens.render import grids
+from ranklens.render import diagnosis_grids, grids
 from ranklens.render.blocks import Block, Bullets, Text
 from ranklens.results import PropensityResult, Result, SimulationResult
 
@@ -35,12 +35,16 @@ def page(result: AnyResult, with_warnings: bool = False) -> list[Block]:
         return [*blocks, *grids.curves(result), *remarks, *about]
     if result.command == "diagnose":
         blocks += [
-            *grids.weights(result),
-            *grids.positions(result),
-            *grids.clip_ladder(result),
+            *diagnosis_grids.weights(result),
+            *diagnosis_grids.positions(result),
+            *diagnosis_grids.clip_ladder(result),
             grids.values(result),
         ]
-        blocks += [*grids.segments(result), *grids.movers(result), grids.counts(result)]
+        blocks += [
+            *grids.segments(result),
+            *diagnosis_grids.movers(result),
+            diagnosis_grids.counts(result),
+        ]
         return [*blocks, *about, Bullets("Findings", result.findings)]
     if result.verdict:
         blocks.insert(0, Text(*HEADLINES[result.verdict]))

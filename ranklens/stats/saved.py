@@ -34,7 +34,7 @@ def to_json(summary: Summary) -> str:
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "checksum": _checksum(summary),
+        "checksum": None,
         "settings": asdict(summary.settings),
         "columns": summary.columns,
         "allow_gaps": summary.allow_gaps,
@@ -43,6 +43,7 @@ def to_json(summary: Summary) -> str:
         "segments": summary.tallies.segments,
         "tables": tables,
     }
+    document["checksum"] = _checksum(document, summary.tallies)
     return json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n"
 
 
@@ -51,7 +52,7 @@ def from_json(text: bytes, name: str) -> Summary:
         document = json.loads(text)
         version = document["version"] + 0
         summary = _summary(document) if version == VERSION else None
-        intact = summary is None or _checksum(summary) == document["checksum"]
+        intact = summary is None or _checksum(document, summary.tallies) == document["checksum"]
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
         intact = False
     if not intact:
@@ -90,16 +91,11 @@ def _summary(document: dict[str, Any]) -> Summary:
     )
 
 
-def _checksum(summary: Summary) -> str:
+def _checksum(document: dict[str, Any], tallies: Tallies) -> str:
     """Of the content, not its spelling, so that a summary may be reformatted."""
-    tables = sorted(summary.tallies.tables.items())
-    described = [
-        asdict(summary.settings),
-        summary.counts,
-        [asdict(fingerprint) for fingerprint in summary.fingerprints],
-        summary.tallies.segments,
-        [(name, table.kind, table.columns) for name, table in tables],
-    ]
+    tables = sorted(tallies.tables.items())
+    described = [document[key] for key in ("settings", "counts", "fingerprints", "segments")]
+    described.append([(name, table.kind, table.columns) for name, table in tables])
     canonical = json.loads(json.dumps(described), parse_int=float)
     digest = hashlib.sha256(json.dumps(canonical, sort_keys=True).encode())
     for _, table in tables:

@@ -105,9 +105,9 @@ class Spill:
     def rows(self) -> int:
         return sum(file.rows for file in self.files)
 
-    def stream(self, partition: range = range(FAN_OUT), least: int = 0) -> Iterator[Rows]:
+    def stream(self, partition: range = range(FAN_OUT)) -> Iterator[Rows]:
         """A partition in pieces, for when one key may hold more rows than fit in memory."""
-        return in_bulk((file.read(partition) for file in self.files), least or 2 * PARTITION_ROWS)
+        return in_bulk((file.read(partition) for file in self.files), 2 * PARTITION_ROWS)
 
     def read(self, partition: range = range(FAN_OUT)) -> Rows:
         parts = list(self.stream(partition))

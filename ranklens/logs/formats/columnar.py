@@ -1,5 +1,6 @@
 """Parquet files and tables in memory."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -10,7 +11,7 @@ from ranklens.logs.formats import base
 from ranklens.logs.formats.base import Chunk, NestedReader, Span, Wanted, even_spans, is_list
 from ranklens.logs.sources import Source
 
-_CHUNK_ROW_BYTES = 16
+_CHUNK_ROW_BYTES = 12
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
 
 
@@ -34,15 +35,17 @@ class ParquetReader(NestedReader):
         if not sum(sizes[first:]):
             return
         serial = sum(sizes[:first])
-        batches = self._file.iter_batches(
-            self._batch_size(first, wanted),
-            row_groups=range(first, stop),
-            columns=[self._stored_path(name) for name in wanted],
-            use_threads=threads,
-        )
-        for batch in batches:
-            yield self.chunk(batch, wanted, serial, None)
-            serial += len(batch)
+        size, columns = self._batch_size(first, wanted), list(map(self._stored_path, wanted))
+        while first < stop:
+            # A batch that spans large row groups holds the buffers of both, so only small ones join.
+            end, rows = first + 1, sizes[first]
+            while end < stop and rows < size:
+                end, rows = end + 1, rows + sizes[end]
+            even = math.ceil(rows / math.ceil(rows / size)) if rows else 1
+            for batch in self._file.iter_batches(even, range(first, end), columns, threads):
+                yield self.chunk(batch, wanted, serial, None)
+                serial += len(batch)
+            first = end
         if serial != sum(sizes):
             raise pa.ArrowInvalid("it holds other rows than its footer says")
 

@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from ranklens import __version__
-from ranklens.render import grids
+from ranklens.render import diagnosis_grids, grids
 from ranklens.render.blocks import Grid, printable
 from ranklens.render.pages import HEADLINES, inputs
 from ranklens.render.report import charts
@@ -145,7 +145,7 @@ def _of_diagnosis(result: Result) -> Iterator[Section]:
         "The propensity curve",
         guide,
         partial(charts.given_curve, result),
-        list(grids.positions(result)),
+        list(diagnosis_grids.positions(result)),
     )
     if result.weights and result.weights.histogram:
         guide = (
@@ -153,7 +153,10 @@ def _of_diagnosis(result: Result) -> Iterator[Section]:
             "estimate is noisy."
         )
         yield Section(
-            "The weights", guide, partial(charts.weights, result), list(grids.weights(result))
+            "The weights",
+            guide,
+            partial(charts.weights, result),
+            list(diagnosis_grids.weights(result)),
         )
     if len(result.clip_ladder) > 1:
         guide = (
@@ -164,15 +167,18 @@ def _of_diagnosis(result: Result) -> Iterator[Section]:
             "What clipping trades",
             guide,
             partial(charts.clipping, result),
-            list(grids.clip_ladder(result)),
+            list(diagnosis_grids.clip_ladder(result)),
         )
     if result.movers:
         yield Section(
             "Queries that move most",
             "Where the difference comes from.",
             None,
-            list(grids.movers(result)),
+            list(diagnosis_grids.movers(result)),
         )
     yield Section(
-        "Counts", "What reading the log left out or noticed.", None, [grids.counts(result)]
+        "Counts",
+        "What reading the log left out or noticed.",
+        None,
+        [diagnosis_grids.counts(result)],
     )

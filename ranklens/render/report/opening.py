@@ -32,8 +32,8 @@ def _comparison(row: Comparison, rerank_only: bool) -> str:
     if row.ci_low is None or row.ci_high is None or set(row.reasons) - {"wide_interval"}:
         return f"This log is not sound evidence on whether {name} beats {other}{where}."
     size = ""
-    if row.lift_tells and row.lift_low is not None and row.lift_high is not None:
-        size = f": most likely between {_change(row.lift_low)} and {_change(row.lift_high)}"
+    if told := row.telling_lift:
+        size = f": most likely between {_change(told[1])} and {_change(told[2])}"
     if row.ci_low == row.ci_high == 0:
         return f"{name} does exactly as well as {other}{where}."
     if row.verdict == "no_worse":
