@@ -51,8 +51,8 @@ def load_array_libraries() -> None:
     if "pyarrow" in sys.modules:
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the shards already use every core
+    os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")  # huge pages cost Arrow's heap a third more
     if sys.platform == "linux":
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # one heap with numpy's
         _keep_freed_memory()
     # pyarrow imports pandas at its first conversion, in 0.2 s, unless it once found none.
     finder = _NoPandas()
@@ -72,9 +72,11 @@ def _keep_freed_memory() -> None:
     import ctypes
 
     trim_threshold, mmap_threshold = -1, -3
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 64 << 20)
-        mallopt(mmap_threshold, 32 << 20)
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.mallopt(trim_threshold, 64 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)
+        os.register_at_fork(before=lambda: libc.malloc_trim(0))  # or each child would copy it
 
 
 class _NoPandas:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
-import pyarrow as pa
-
 from ranklens.engine.workers import Answer, Item, Threads, listening
 from ranklens.errors import RanklensError
 
@@ -25,7 +23,6 @@ class Forks(Threads):
             return super().map(task, items, doing, rows)
         import multiprocessing
 
-        pa.default_memory_pool().release_unused()  # or each child would inherit, and copy, it
         context = multiprocessing.get_context("fork")
         lines, children = [], []
         try:

@@ -37,7 +37,7 @@ class ParquetReader(NestedReader):
         serial = sum(sizes[:first])
         size, columns = self._batch_size(first, wanted), list(map(self._stored_path, wanted))
         while first < stop:
-            # A batch that spans large row groups holds the buffers of both, so only small ones join.
+            # A batch that spans large row groups holds both's buffers, so only small ones join.
             end, rows = first + 1, sizes[first]
             while end < stop and rows < size:
                 end, rows = end + 1, rows + sizes[end]
