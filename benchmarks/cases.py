@@ -53,9 +53,7 @@ CASES = [
     Case("simulate", command="simulate"),
     Case("library", command="library"),
     Case("saving a summary", options="--save summary.json"),
-    Case(
-        "clip, four metrics", options="--clip 5 --metric top@3 --metric rr@10 --metric clicks@10"
-    ),
+    Case("clip, four metrics", options="--clip 5 --metric top@3 --metric rr@10 --metric clicks@10"),
     Case("pooled", options="--estimator pooled", reads=PAIRS),
     Case("cascade", bias="--click-model cascade --propensities 0.6 --metric dcg@5"),
     Case("propensity column", RICH, reads=("chance",), bias="-c propensity=chance --metric dcg@5"),
