@@ -2,8 +2,8 @@
 
 import signal
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ranklens.engine.workers import Answer, Item, Threads, listening
@@ -26,13 +26,14 @@ class Forks(Threads):
         context = multiprocessing.get_context("fork")
         lines, children = [], []
         try:
-            for _ in range(count):
-                ours, theirs = context.Pipe()
-                lines.append(ours)
-                child = context.Process(target=_serve, args=(task, items, theirs, lines))
-                child.start()
-                children.append(child)
-                theirs.close()
+            with _signals_deferred():
+                for _ in range(count):
+                    ours, theirs = context.Pipe()
+                    lines.append(ours)
+                    child = context.Process(target=_serve, args=(task, items, theirs, lines))
+                    child.start()
+                    children.append(child)
+                    theirs.close()
             return self._gather(lines, len(items), doing, rows)
         except (EOFError, ConnectionError):
             raise RanklensError("A worker process died. If memory ran out, lower --jobs.") from None
@@ -71,9 +72,30 @@ class Forks(Threads):
         return answers
 
 
+def _stop_signals() -> tuple[int, ...]:
+    return signal.SIGINT, signal.SIGTERM, signal.SIGHUP  # only Unix has the last
+
+
+@contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """A signal in the middle of a fork would leave a child that nobody knows to stop."""
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda got, _: received.append(got))
+        for number in _stop_signals()
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in received:
+            signal.raise_signal(number)
+
+
 def _serve(task: Callable[[Any], Any], items: Sequence[Any], line: Any, parents: list[Any]) -> None:
     """Run the items whose numbers come down the line, until the parent is gone."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in _stop_signals():
         signal.signal(number, signal.SIG_IGN)  # the parent stops its children, then cleans up
     for end in parents:
         end.close()
