@@ -85,6 +85,14 @@ def dense_ranks(values: Array) -> Array:
     return np.unique(values, return_inverse=True)[1]
 
 
+def repeated_rows(keys: Array) -> Array:
+    """The rows whose key an earlier row has. Usually there are none, which a plain sort shows."""
+    ordered = np.sort(keys)
+    if not (ordered[1:] == ordered[:-1]).any():
+        return np.zeros(0, np.int64)
+    return np.delete(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
+
+
 def group_by(keys: Array) -> tuple[Array, Array]:
     """An order that brings equal keys together, and the starts of their groups."""
     order = np.argsort(keys)

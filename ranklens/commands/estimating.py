@@ -12,6 +12,7 @@ from ranklens.commands import summaries
 from ranklens.commands.planning import Intent
 from ranklens.commands.session import Request, Session, session_for
 from ranklens.engine.tasks import Job
+from ranklens.engine.workers import dealt
 from ranklens.errors import RanklensError
 from ranklens.estimators.ips import IpsCollector
 from ranklens.estimators.movers import Movers
@@ -100,8 +101,7 @@ def _with_pooled(session: Session, plan: Plan, harvest: Harvest) -> Tallies:
     sums, rewards = harvest.spills["pool"], harvest.spills["pool rewards"]
     pool = Pool(plan, harvest.tallies.segments, sums, rewards)
     parts = partitions(max(2 * sums.rows, rewards.rows))
-    count = min(len(parts), 4 * session.workers.jobs)
-    pooled = session.workers.map(pool.tallies, [parts[i::count] for i in range(count)])
+    pooled = session.workers.map(pool.tallies, dealt(parts, 4 * session.workers.jobs))
     return Tallies.merged([harvest.tallies, *pooled])
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from ranklens.engine import tasks
 from ranklens.engine.ledger import Ledger, Scattered, recurring_keys
 from ranklens.engine.tasks import Job, Outcome, Spilled
-from ranklens.engine.workers import Workers
+from ranklens.engine.workers import Workers, dealt
 from ranklens.errors import RanklensError
 from ranklens.logs.events import check_one_kind
 from ranklens.logs.formats.base import SplitInsideQuotes
@@ -93,9 +93,8 @@ class _Attempt:
     def _regroup(self, task: tasks.Regroup) -> list[Outcome]:
         beside = [*task.runs.values(), *([task.events.spill] if task.events else [])]
         parts = partitions(max(spill.rows for spill in (task.rows, *beside)))
-        count = min(len(parts), 8 * self.workers.jobs)
         return self.workers.map(
-            task, [parts[i::count] for i in range(count)], "Regrouping", task.rows.rows
+            task, dealt(parts, 8 * self.workers.jobs), "Regrouping", task.rows.rows
         )
 
 

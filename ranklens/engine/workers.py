@@ -31,6 +31,11 @@ def listening(report: Callable[[int], None]) -> Iterator[None]:
         _thread.report = None
 
 
+def dealt(items: list[Item], most: int) -> list[list[Item]]:
+    """The items shared out among at most this many tasks."""
+    return [items[first::most] for first in range(min(len(items), most))]
+
+
 class Workers(Protocol):
     jobs: int
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranklens.arrays import Array
-from ranklens.engine.workers import Workers
+from ranklens.engine.workers import Workers, dealt
 from ranklens.estimators.segments import segment_keys
 from ranklens.fitting.pairs import Evidence, dense_blocks, evidence_in
 from ranklens.stats.tallies import Segment
@@ -58,10 +58,8 @@ class Likelihood:
     workers: Workers
 
     def slope(self, log_chances: Array) -> Slope:
-        pairs, count = self.evidence.pairs, min(len(self.evidence.pairs), self.workers.jobs)
-        parts = self.workers.map(
-            partial(_slope_of, log_chances), [pairs[i::count] for i in range(count)]
-        )
+        shares = dealt(self.evidence.pairs, self.workers.jobs)
+        parts = self.workers.map(partial(_slope_of, log_chances), shares)
         return Slope._make(sum(values) for values in zip(*parts, strict=True))
 
     def maximum(self, offset: Array, design: Array) -> Maximum | None:

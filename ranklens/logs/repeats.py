@@ -59,14 +59,13 @@ def _unshown_repeats(group: Impressions, compared: list[Array]) -> Array:
     identity = group.rows["identity"]
     rows = np.flatnonzero((group.rows["position"] == UNSHOWN) & (identity != EMPTY_KEY))
     keys = pair_keys(mix(group.owners[rows].view(np.uint64)), identity[rows])
-    ordered = np.sort(keys)
-    if not (ordered[1:] == ordered[:-1]).any():
+    if not len(ragged.repeated_rows(keys)):
         return rows[:0]
     for column in compared:
         keys = pair_keys(
             mix(keys), column[rows].astype(np.float32).view(np.uint32).astype(np.uint64)
         )
-    return np.delete(rows, np.unique(keys, return_index=True)[1])
+    return rows.take(ragged.repeated_rows(keys))
 
 
 def without_repeats(group: Impressions, repeats: Repeats) -> Impressions:

@@ -124,8 +124,8 @@ class RunLists:
         lists = np.repeat(ragged.dense_ranks(rows["key"][starts[:-1]]), np.diff(starts))
         rows = rows.take(ragged.sort_order(lists, _order_codes(rows["order"])))
         pairs = pair_keys(mix(rows["key"]), rows["doc"])
-        if not changes(np.sort(pairs)).all():  # a document listed twice keeps its first place
-            kept = np.sort(np.unique(pairs, return_index=True)[1])
+        if len(again := ragged.repeated_rows(pairs)):  # a document keeps its first place
+            kept = np.delete(np.arange(len(pairs)), again)
             rows, pairs = rows.take(kept), pairs[kept]
         new_list = changes(rows["key"])
         starts = ragged.starts_at(new_list)

@@ -42,10 +42,7 @@ def _later_showings(batch: Batch, pairs: Array) -> Array:
         rows = ragged.spans(batch.starts[owners], batch.lengths[owners])
     rows = rows if batch.all_shown else rows[batch.position[rows] != UNSHOWN]
     keys = pair_keys(pairs.take(rows), mix(batch.owners_of(rows).view(np.uint64)))
-    ordered = np.sort(keys)
-    if not (ordered[1:] == ordered[:-1]).any():
-        return rows[:0]
-    return np.delete(rows, np.unique(keys, return_index=True)[1])
+    return rows.take(ragged.repeated_rows(keys))
 
 
 class RunOrder(Candidate):
