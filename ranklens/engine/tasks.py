@@ -19,7 +19,7 @@ from ranklens.logs.impressions import Impressions
 from ranklens.logs.inputs import Input, Shard
 from ranklens.logs.log_rows import LogRows
 from ranklens.logs.receipt import Receipt
-from ranklens.logs.runs import RunLists, RunTable
+from ranklens.logs.run_table import RunLists, RunTable
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter

@@ -17,7 +17,7 @@ from ranklens.logs.events import parse_window, rewards_from
 from ranklens.logs.impressions import Impressions
 from ranklens.logs.layout import Layout, LayoutFinder
 from ranklens.logs.receipt import Receipt
-from ranklens.logs.runs import RunTable
+from ranklens.logs.run_table import RunTable
 from ranklens.options import MAX_IMPRESSION_ROWS
 
 _REUSED = "The id is reused, or is a session's: add a column to it, as in -c impression=A,B."

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import id_keys
 from ranklens.logs.cells import UNSHOWN
-from ranklens.logs.runs import RunTable
+from ranklens.logs.run_table import RunTable
 
 
 class Labels(NamedTuple):

@@ -19,7 +19,8 @@ from ranklens.logs.inputs import Piece, Shard, cells_of, first_reader
 from ranklens.logs.layout import Layout, LayoutFinder, Needs
 from ranklens.logs.log_rows import LogRows
 from ranklens.logs.roles import expected_names, parse_mapping, watched_names
-from ranklens.logs.runs import RunLayout, RunLists, RunRows, RunTable
+from ranklens.logs.run_table import RunLists, RunTable
+from ranklens.logs.runs import RunLayout, RunRows
 from ranklens.logs.sources import Source, find_sources, without_repeats
 from ranklens.options import Options
 from ranklens.storage.locations import Location

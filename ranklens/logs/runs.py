@@ -1,28 +1,21 @@
-"""Runs: a candidate's ranked list for each query or impression."""
+"""Run files: a candidate's ranked list for each query or impression."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
 
-from ranklens.arrays import Array, ragged
-from ranklens.arrays.index import KeyIndex
-from ranklens.arrays.keys import id_keys, mix, pair_keys
-from ranklens.arrays.rows import Rows, changes
+from ranklens.arrays import Array
+from ranklens.arrays.keys import id_keys
+from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError
 from ranklens.logs.cells import Cells
 from ranklens.logs.formats.base import Chunk, Dialect, Reader, Wanted, is_list
 from ranklens.logs.inputs import Convert, Input
 from ranklens.logs.lists import Items, holds_lists
 from ranklens.logs.roles import Columns
-from ranklens.logs.values import distinct
-
-UNRANKED = 1 << 22
-"""The index, in a ranker's order, of a document that it does not rank."""
 
 
 @dataclass(frozen=True)
@@ -102,97 +95,3 @@ def _convert(layout: RunLayout, outer: Cells, chunk: Chunk, counts: Counter[str]
     outer.raise_first()
     cells.raise_first()
     return rows.filter(listed & ~np.isnan(order))
-
-
-@dataclass(frozen=True)
-class RunLists:
-    """One run's lists, each from its best document down."""
-
-    keys: Array  # one per list, mixed
-    starts: Array
-    docs: Array
-    pairs: Array  # of list and document
-    first: Array  # the index in its list of the first document tied with this one
-    tied: Array | None  # how many are, itself included; None if no two tie
-
-    @staticmethod
-    def of(rows: Rows) -> "RunLists":
-        if not rows.count:
-            none = np.zeros(0, np.uint64)
-            return RunLists(none, np.zeros(1, np.int64), none, none, np.zeros(0, np.int32), None)
-        starts = ragged.runs_in(rows["key"])
-        lists = np.repeat(ragged.dense_ranks(rows["key"][starts[:-1]]), np.diff(starts))
-        rows = rows.take(ragged.sort_order(lists, _order_codes(rows["order"])))
-        pairs = pair_keys(mix(rows["key"]), rows["doc"])
-        if len(again := ragged.repeated_rows(pairs)):  # a document keeps its first place
-            kept = np.delete(np.arange(len(pairs)), again)
-            rows, pairs = rows.take(kept), pairs[kept]
-        new_list = changes(rows["key"])
-        starts = ragged.starts_at(new_list)
-        first, tied = ragged.offsets(starts), None
-        if not (new_place := new_list | changes(rows["order"])).all():
-            ties = ragged.starts_at(new_place)
-            first, tied = first - ragged.offsets(ties), np.repeat(np.diff(ties), np.diff(ties))
-        first = np.minimum(first, UNRANKED - 1).astype(np.int32)
-        return RunLists(mix(rows["key"][starts[:-1]]), starts, rows["doc"], pairs, first, tied)
-
-
-def _order_codes(order: Array) -> Array:
-    is_rank = order.min() >= 0 and order.max() < UNRANKED and (order == np.floor(order)).all()
-    return order.astype(np.int32) if is_rank else ragged.dense_ranks(order)
-
-
-class RunTable:
-    """Runs with the same kind of key, behind one index, so that a row is looked up once for all.
-
-    `lists` and `pairs` give the entry of a list and of a document in it. The other arrays hold,
-    for each run, a value per entry; their last is that of a key that no run has. A table that
-    is `reused` for many batches is worth making smaller.
-    """
-
-    def __init__(self, runs: Mapping[str, RunLists], reused: bool = False) -> None:
-        self.runs = dict(runs)
-        list_keys, self.lists, lists = _united([run.keys for run in runs.values()])
-        all_pairs, self.pairs, pairs = _united([run.pairs for run in runs.values()])
-        self.start, self.length, self.first, self.tied = {}, {}, {}, {}
-        for (name, run), own_lists, own_pairs in zip(runs.items(), lists, pairs, strict=True):
-            lengths = np.diff(run.starts).astype(np.int32)
-            self.start[name] = _spread(run.starts[:-1], own_lists, len(list_keys), 0)
-            self.length[name] = _spread(lengths, own_lists, len(list_keys), 0)
-            self.first[name] = _spread(run.first, own_pairs, len(all_pairs), UNRANKED)
-            if run.tied is not None:
-                self.tied[name] = _spread(run.tied, own_pairs, len(all_pairs), 1)
-        if reused and len(all_pairs):
-            self._share_entries(all_pairs)
-
-    def _share_entries(self, keys: Array) -> None:
-        """Documents with the same places in every run share an entry: few, so they stay cached."""
-        codes = np.zeros(len(keys), np.int64)
-        for values in (*self.first.values(), *self.tied.values()):
-            codes = distinct(pa.array(codes * (UNRANKED + 1) + values[:-1]))[1].astype(np.int64)
-        examples = np.full(codes.max() + 2, len(keys))
-        examples[codes] = np.arange(len(keys))
-        self.pairs = KeyIndex(keys, codes, len(examples) - 1)
-        self.first = {name: values[examples] for name, values in self.first.items()}
-        self.tied = {name: values[examples] for name, values in self.tied.items()}
-
-
-def _united(key_sets: list[Array]) -> tuple[Array, KeyIndex, list[Array]]:
-    """All the keys, their index, and where each set's keys stand among them."""
-    keys, index = key_sets[0], KeyIndex(key_sets[0])
-    entries = [np.arange(len(keys))]
-    for own in key_sets[1:]:
-        found = index.find(own)
-        new = np.flatnonzero(found == index.absent)
-        if len(new):
-            found[new] = len(keys) + np.arange(len(new))
-            keys = np.concatenate([keys, own[new]])
-            index = KeyIndex(keys)
-        entries.append(found)
-    return keys, index, entries
-
-
-def _spread(values: Array, entries: Array, count: int, elsewhere: int) -> Array:
-    table = np.full(count + 1, elsewhere, values.dtype)
-    table[entries] = values
-    return table

@@ -6,7 +6,7 @@ from ranklens.arrays import Array, ragged
 from ranklens.arrays.rows import changes
 from ranklens.logs.batch import Batch
 from ranklens.logs.cells import UNSHOWN
-from ranklens.logs.runs import UNRANKED
+from ranklens.logs.run_table import UNRANKED
 from ranklens.rankers.metrics import Discount
 from ranklens.rankers.orders import Candidate
 from ranklens.rankers.selection import Selection
@@ -48,7 +48,7 @@ class RankOrder(Candidate):
         self.first, self.tied = np.empty_like(ahead), np.empty_like(tied)
         self.first[order], self.tied[order] = np.where(unranked, UNRANKED, ahead), tied
         if unranked.any():
-            self.note_unranked(self.ranks == UNSHOWN)
+            self.note_unranked(Selection(batch), self.ranks == UNSHOWN)
         outside = (skipped > 0) | ((batch.position == UNSHOWN) & (self.ranks != UNSHOWN))
         self.knows_unshown = int(np.count_nonzero(batch.per_impression(outside)))
         self.ranks_all_in_used_positions = not (self.knows_unshown or unranked.any())
@@ -61,7 +61,7 @@ class RankOrder(Candidate):
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:
             return None
-        return self.unshown_of_whole_list(discount, self.length, self.batch.position != UNSHOWN)
+        return self.unshown_of_whole_list(discount, self.length, Selection(self.batch))
 
 
 def _surely_permutations(ranks: Array, batch: Batch) -> bool:

@@ -8,41 +8,75 @@ from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import mix, pair_keys
 from ranklens.logs.batch import Batch
 from ranklens.logs.cells import UNSHOWN
-from ranklens.logs.runs import UNRANKED
+from ranklens.logs.run_table import UNRANKED, set_digests
 from ranklens.rankers.metrics import Discount
 from ranklens.rankers.orders import Candidate, Exposure, Order
 from ranklens.rankers.selection import Selection
 
 
 class RunLookup:
-    """A batch's impressions and rows, found in the runs that share a kind of key."""
+    """A batch's impressions and rows, found in the runs that share a kind of key.
+
+    An impression that showed just the documents of its lists has none unlisted, unshown or shown
+    twice. Only the others are `doubtful`, and have all their rows looked up.
+    """
 
     def __init__(self, batch: Batch, keyed_by: str) -> None:
         assert batch.docs is not None
-        self.table = batch.runs[keyed_by]
-        keys = mix(batch.queries if keyed_by == "query" else batch.keys)
-        pairs = pair_keys(batch.per_row(keys), batch.docs)
-        self.lists = self.table.lists.find(keys)
-        self.entries = self.table.pairs.find(pairs)
-        self.later_showings = _later_showings(batch, pairs)
+        self.table, self._docs = batch.runs[keyed_by], batch.docs
+        self._keys = mix(batch.queries if keyed_by == "query" else batch.keys)
+        self.lists = self.table.lists.find(self._keys)
+        self.doubtful = self._differs_from_its_lists(batch)
+        chosen = np.flatnonzero(self.doubtful)
+        if len(chosen) > len(batch) // 2:
+            self.doubtful[:], self.doubtful_rows = True, Selection(batch)
+        else:
+            self.doubtful_rows = Selection.of_impressions(batch, chosen)
+        pairs = self._pairs(self.doubtful_rows)
+        self.later_showings = self.doubtful_rows.subset(_later_showings(self.doubtful_rows, pairs))
+        self._latest = self.doubtful_rows, self.table.pairs.find(pairs)
+
+    def _differs_from_its_lists(self, batch: Batch) -> Array:
+        if self.table.shortest > batch.longest:
+            return np.ones(len(batch), bool)
+        digests = set_digests(batch.per_impression(mix(self._docs)), batch.lengths)
+        differs: Array = digests != self.table.digests.take(self.lists)
+        return differs if batch.all_shown else differs | (batch.shown < batch.lengths)
+
+    def _pairs(self, rows: Selection) -> Array:
+        return pair_keys(rows.spread(self._keys), rows.pick(self._docs))
+
+    def entries(self, rows: Selection) -> Array:
+        """Each row's entry in the table. The runs ask for the same rows in turn."""
+        if self.doubtful_rows.rows is None:
+            return rows.pick(self._latest[1])
+        if rows is not self._latest[0]:
+            self._latest = rows, self.table.pairs.find(self._pairs(rows))
+        return self._latest[1]
 
 
-def _later_showings(batch: Batch, pairs: Array) -> Array:
-    """The rows whose document their impression has shown higher up."""
+def _later_showings(rows: Selection, pairs: Array) -> Array:
+    """Among the rows of whole impressions, those whose document was shown higher up."""
+    batch, suspects = rows.batch, np.zeros(0, np.int64)
+    if not len(rows):
+        return suspects
     if batch.longest > 32:
-        rows = np.arange(len(pairs))
+        suspects = np.arange(len(pairs))
     else:  # few rows share 16 bits of their key with a near neighbour, so check only those
-        short = (pairs >> np.uint64(48)).astype(np.uint16) + batch.per_row(
-            np.arange(len(batch)).astype(np.uint16)
+        salts = rows.spread(np.arange(len(batch)).astype(np.uint16))
+        short, suspect = (
+            (pairs >> np.uint64(48)).astype(np.uint16) + salts,
+            np.zeros(len(rows), bool),
         )
-        suspect = np.zeros(len(pairs), bool)
         for distance in range(1, batch.longest):
             suspect[distance:] |= short[distance:] == short[:-distance]
-        owners = np.unique(batch.owners_of(np.flatnonzero(suspect)))
-        rows = ragged.spans(batch.starts[owners], batch.lengths[owners])
-    rows = rows if batch.all_shown else rows[batch.position[rows] != UNSHOWN]
-    keys = pair_keys(pairs.take(rows), mix(batch.owners_of(rows).view(np.uint64)))
-    return rows.take(ragged.repeated_rows(keys))
+        near = np.flatnonzero(suspect)[:, None] - np.arange(batch.longest)
+        suspect[np.maximum(near, 0)] = True
+        suspects = np.flatnonzero(suspect)
+    if not batch.all_shown:
+        suspects = suspects[rows.subset(suspects).position != UNSHOWN]
+    keys = pair_keys(pairs.take(suspects), mix(rows.subset(suspects).owners.view(np.uint64)))
+    return suspects.take(ragged.repeated_rows(keys))
 
 
 class RunOrder(Candidate):
@@ -55,36 +89,50 @@ class RunOrder(Candidate):
         lookup: RunLookup,
     ) -> None:
         super().__init__(batch, discounts, keep_logged)
-        self.name, self.lookup = name, lookup
-        self.knows_unshown, table = len(batch), lookup.table
-        self.length = table.length[name].take(lookup.lists)
-        self.first = table.first[name].take(lookup.entries, mode="wrap")
-        self.tied = table.tied[name].take(lookup.entries) if name in table.tied else None
-        deepest_index = self.first.max()
+        self.name, self.lookup, self.knows_unshown = name, lookup, len(batch)
+        self._doubtful_indices = first, tied = self._look_up(lookup.doubtful_rows)
+        deepest_index = first.max(initial=-1)
         if deepest_index == UNRANKED:
-            self.note_unranked(self.first == UNRANKED, self.length == 0)
-        self.ranks_all_in_used_positions = self.tied is None and deepest_index < batch.shown.min()
-        if len(lookup.later_showings):
-            self.slots = self.slots.without(batch, lookup.later_showings)
-            self.first[lookup.later_showings] = UNRANKED
+            self.note_unranked(lookup.doubtful_rows, first == UNRANKED, self.length == 0)
+        self.ranks_all_in_used_positions = not len(first) or (
+            tied is None and deepest_index < batch.shown.min()
+        )
+        self._is_later: Array | None = None
+        if len(later := lookup.later_showings.indices):
+            self.slots = self.slots.without(batch, later)
             self.ranks_all_in_used_positions = False
+            self._is_later = np.zeros(len(batch.position), bool)
+            self._is_later[later] = True
+
+    @cached_property
+    def length(self) -> Array:
+        return self.lookup.table.length[self.name].take(self.lookup.lists)
 
     @cached_property
     def staying(self) -> Array | None:
         staying, later = super().staying, self.lookup.later_showings
         if len(later):
-            staying = np.zeros(len(self.first), bool) if staying is None else staying
-            staying[later[self.length[self.batch.owners_of(later)] > 0]] = True
+            staying = np.zeros(len(self.batch.position), bool) if staying is None else staying
+            staying[later.indices[later.spread(self.length) > 0]] = True
         return staying
 
+    def _look_up(self, rows: Selection) -> tuple[Array, Array | None]:
+        table, entries = self.lookup.table, self.lookup.entries(rows)
+        tied = table.tied[self.name].take(entries) if self.name in table.tied else None
+        return table.first[self.name].take(entries, mode="wrap"), tied
+
     def indices(self, rows: Selection) -> tuple[Array, Array | None]:
-        return rows.pick(self.first), None if self.tied is None else rows.pick(self.tied)
+        known = rows is self.lookup.doubtful_rows
+        first, tied = self._doubtful_indices if known else self._look_up(rows)
+        if self._is_later is not None:
+            first = np.where(rows.pick(self._is_later), UNRANKED, first)
+        return first, tied
 
     def unshown(self, discount: Discount) -> Array | None:
         if self.ranks_all_in_used_positions and self.batch.all_shown:
             return None  # its top documents are exactly the shown ones
-        shown = None if self.batch.all_shown else self.batch.position != UNSHOWN
-        return self.unshown_of_whole_list(discount, self.length, shown)
+        length = self.length * self.lookup.doubtful
+        return self.unshown_of_whole_list(discount, length, self.lookup.doubtful_rows)
 
     def exposure(self) -> Exposure:
         assert self.batch.docs is not None

@@ -8,7 +8,7 @@ from ranklens.arrays import Array, ragged
 from ranklens.arrays.rows import changes
 from ranklens.logs.batch import Batch
 from ranklens.logs.cells import UNSHOWN
-from ranklens.logs.runs import UNRANKED
+from ranklens.logs.run_table import UNRANKED
 from ranklens.rankers.metrics import Discount
 from ranklens.rankers.orders import Candidate
 from ranklens.rankers.selection import Selection
@@ -25,7 +25,7 @@ class ScoreOrder(Candidate):
         self.scores = batch.values[f"score:{column}"]
         self.complete = not np.isnan(self.scores.max())
         if not self.complete:
-            self.note_unranked(np.isnan(self.scores))
+            self.note_unranked(Selection(batch), np.isnan(self.scores))
         self.ranks_all_in_used_positions = self.complete and batch.all_shown
         if not batch.all_shown:
             scored = (batch.position == UNSHOWN) & ~np.isnan(self.scores)
@@ -44,7 +44,7 @@ class ScoreOrder(Candidate):
             return None
         rows = self.unshown_rows
         taken = self.slots.discounts(discount, *self.indices(rows), rows.spread, used_only=True)
-        return np.bincount(rows.owners, taken, len(self.batch))
+        return rows.per_impression(taken)
 
 
 def rows_ahead(scores: Array, rows: Selection) -> tuple[Array, Array]:

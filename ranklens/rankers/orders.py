@@ -9,7 +9,7 @@ import numpy as np
 from ranklens.arrays import Array
 from ranklens.logs.batch import Batch
 from ranklens.logs.cells import UNSHOWN
-from ranklens.logs.runs import UNRANKED
+from ranklens.logs.run_table import UNRANKED
 from ranklens.rankers.metrics import Discount
 from ranklens.rankers.selection import Selection
 from ranklens.rankers.slots import Slots, look_up
@@ -68,14 +68,14 @@ class Candidate(Order, ABC):
     def indices(self, rows: Selection) -> tuple[Array, Array | None]:
         """Where each row's tie begins in the order, and how many rows it holds."""
 
-    def note_unranked(self, unranked: Array, lacking: Array | None = None) -> None:
+    def note_unranked(self, rows: Selection, unranked: Array, lacking: Array | None = None) -> None:
         """Record the rows without a place. By default, an impression of only those is lacking."""
         batch = self.batch
         if lacking is None:
-            lacking = batch.per_impression(unranked) == batch.lengths
+            lacking = rows.per_impression(unranked) == batch.lengths
         lacking = lacking & (batch.shown > 0)
         self.lacking = lacking if lacking.any() else None
-        shown = unranked if batch.all_shown else unranked & (batch.position != UNSHOWN)
+        shown = unranked if batch.all_shown else unranked & (rows.pick(batch.position) != UNSHOWN)
         self.unranked_rows = int(np.count_nonzero(shown) - batch.shown[lacking].sum())
 
     @cached_property
@@ -107,13 +107,10 @@ class Candidate(Order, ABC):
             discount.values.max()
         )
 
-    def unshown_of_whole_list(
-        self, discount: Discount, length: Array, counted: Array | None
-    ) -> Array:
-        """What a list of this length fills, less what the `counted` rows take of it."""
-        rows = Selection(self.batch)
+    def unshown_of_whole_list(self, discount: Discount, length: Array, rows: Selection) -> Array:
+        """What a list of this length fills, less what the shown ones among `rows` take of it."""
         taken = self.slots.discounts(discount, *self.indices(rows), rows.spread, used_only=True)
-        if counted is not None:
-            taken *= counted
-        unshown: Array = self.slots.filled(discount, length) - self.batch.per_impression(taken)
+        if not self.batch.all_shown:
+            taken *= rows.pick(self.batch.position) != UNSHOWN
+        unshown: Array = self.slots.filled(discount, length) - rows.per_impression(taken)
         return unshown

@@ -5,14 +5,19 @@ from functools import cached_property
 
 import numpy as np
 
-from ranklens.arrays import Array
+from ranklens.arrays import Array, ragged
 from ranklens.logs.batch import Batch
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Selection:
     batch: Batch
     rows: Array | None = None  # sorted; None is all of them
+
+    @staticmethod
+    def of_impressions(batch: Batch, chosen: Array) -> "Selection":
+        """The rows of the impressions with these indices."""
+        return Selection(batch, ragged.spans(batch.starts.take(chosen), batch.lengths.take(chosen)))
 
     def __len__(self) -> int:
         return len(self.batch.position if self.rows is None else self.rows)
@@ -37,6 +42,12 @@ class Selection:
         if self.rows is None:
             return self.batch.per_row(per_impression)
         return per_impression.take(self.owners)
+
+    def per_impression(self, values: Array) -> Array:
+        """The sum of the selected rows' values in each impression."""
+        if self.rows is None:
+            return self.batch.per_impression(values)
+        return ragged.sums_at(self.owners, values, len(self.batch))
 
     def subset(self, chosen: Array) -> "Selection":
         return Selection(self.batch, chosen if self.rows is None else self.rows.take(chosen))

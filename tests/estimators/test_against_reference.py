@@ -181,3 +181,41 @@ def test_randomised_candidates():
         gains = [row["click"] * weight for row, weight in zip(log, weights, strict=True)]
         assert values[name, "ips"] == approx(reference.ratio(gains, [1] * len(log)))
         assert values[name, "snips"] == approx(reference.ratio(gains, weights))
+
+
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize("odd_share", [0, 0.3])
+def test_runs_that_mostly_list_just_the_shown_documents(ties, odd_share):
+    rng, log = random.Random(3), []
+    for number in range(150):
+        query, docs = number % 6, rng.sample(range(5), 5)
+        positions = rng.choice([[1, 2, 3, 4, 5], [1, 2, 4, 5, 7]])
+        if rng.random() < odd_share:
+            docs, positions = rng.choice(
+                [
+                    ([*docs[:4], docs[0]], positions),
+                    ([*docs[:4], 9], positions),
+                    ([0, *docs], [*positions, 8]),  # the id 0 has the key 0
+                    ([doc for doc in docs if doc], positions[:4]),
+                    (docs, [*positions[:4], None]),
+                ]
+            )
+        for doc, position in zip(docs, positions, strict=True):
+            click = int(bool(position) and rng.random() < 0.3)
+            described = {"impression_id": number, "query_id": query, "doc_id": doc}
+            log.append(described | {"position": position, "click": click})
+    runs = {
+        name: [
+            {"query_id": query, "doc_id": doc, "score": rng.randrange(3) if ties else rng.random()}
+            for query in range(6)
+            for doc in range(5 + (name == "second" and query == 0 and odd_share > 0))
+        ]
+        for name in ("first", "second")
+    }
+    result = ranklens.estimate(
+        table(log), run={name: table(run) for name, run in runs.items()}, eta=0.8, metric=METRICS
+    )
+    rankers = {name: reference.Run(run) for name, run in runs.items()}
+    check(result, log, rankers | {"logged": reference.Logged()}, power)
+    unlisted = sum(row["doc_id"] == 9 for row in log)
+    assert result.counts["unranked_rows"] == {"first": unlisted, "second": unlisted}
