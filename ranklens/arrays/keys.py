@@ -37,10 +37,12 @@ def text_layout(ids: pa.Array) -> tuple[Array, Array]:
 
 
 def id_keys(ids: pa.Array) -> Array:
-    """Keys of int64 or binary ids. The number 7 and the text "7" agree; "007" is another id."""
+    """Keys of a column of ids. The number 7 and the text "7" agree; "007" is another id."""
     if ids.type == pa.int64():
         keys: Array = ids.to_numpy().view(np.uint64)
         return keys
+    if isinstance(ids, pa.DictionaryArray):
+        return np.asarray(id_keys(ids.dictionary).take(ids.indices.to_numpy()))
     if not len(ids):
         return np.zeros(0, np.uint64)
     bounds, data = text_layout(ids)

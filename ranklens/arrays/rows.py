@@ -11,12 +11,19 @@ from ranklens.arrays import Array
 from ranklens.arrays.keys import text_layout
 
 
+def decoded(ids: pa.Array) -> pa.Array:
+    return ids.dictionary_decode() if isinstance(ids, pa.DictionaryArray) else ids
+
+
 def as_text(ids: pa.Array) -> pa.Array:
+    ids = decoded(ids)
     return ids.cast(pa.string()).view(pa.binary()) if ids.type == pa.int64() else ids
 
 
 def changes(column: Any) -> Array:
     """Whether each row after the first differs from the one before."""
+    if isinstance(column, pa.DictionaryArray):
+        return changes(column.indices.to_numpy())
     if isinstance(column, np.ndarray) or column.type == pa.int64():
         values = np.asarray(column)
         differs: Array = values[1:] != values[:-1]
@@ -35,6 +42,8 @@ def changes(column: Any) -> Array:
 
 def take(column: Any, rows: Array) -> Any:
     """Arrow's own `take` is slower than numpy's for numbers."""
+    if isinstance(column, pa.DictionaryArray):
+        return column.dictionary.take(column.indices.to_numpy().take(rows))
     if isinstance(column, np.ndarray) or column.type != pa.int64():
         return column.take(rows)
     return pa.array(column.to_numpy().take(rows))
@@ -43,13 +52,17 @@ def take(column: Any, rows: Array) -> Any:
 def _joined(columns: list[Any]) -> Any:
     if isinstance(columns[0], np.ndarray):
         return np.concatenate(columns)
+    columns = list(map(decoded, columns))
     if len({column.type for column in columns}) > 1:
         columns = [as_text(column) for column in columns]
     return pa.concat_arrays(columns)
 
 
 class Rows(dict[str, Any]):
-    """Ids are int64 or binary Arrow arrays without nulls. Everything else is numpy."""
+    """Ids are Arrow arrays without nulls: int64, binary, or a dictionary of distinct binary values.
+
+    Everything else is numpy.
+    """
 
     @property
     def count(self) -> int:

@@ -13,6 +13,7 @@ from ranklens.arrays.rows import as_text
 from ranklens.errors import RanklensError, quote
 from ranklens.logs import values
 from ranklens.logs.cells import Cells
+from ranklens.logs.formats.base import is_text
 
 BELOW, EQUAL, ABOVE, EMPTY = range(4)
 _PASSING = {
@@ -75,11 +76,11 @@ class Condition:
             times = cells.times(column, needed=False)
             last = moment + (values.MICROS_PER_DAY - 1 if _DAY.fullmatch(self.value) else 0)
             return _sides(times.values < moment, times.values > last, times.empty)
-        is_text = values.is_text(getattr(array.type, "value_type", array.type))
+        textual = is_text(getattr(array.type, "value_type", array.type))
         long_id = self.value.lstrip("-").isdecimal() and len(self.value) > 15
-        if _NUMBER.fullmatch(self.value) and (self._orders or not (is_id or is_text or long_id)):
+        if _NUMBER.fullmatch(self.value) and (self._orders or not (is_id or textual or long_id)):
             return self._number_sides(cells, column)
-        if _LOOSE_DATE.match(self.value) if is_text and self._orders else self._orders:
+        if _LOOSE_DATE.match(self.value) if textual and self._orders else self._orders:
             raise RanklensError(
                 f"--where {self}: {quote(self.value)} is neither a number nor an ISO time such as "
                 "2026-01-31."

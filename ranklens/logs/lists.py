@@ -12,8 +12,7 @@ from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import mix, pair_keys, text_layout
 from ranklens.logs.cells import UNSHOWN, Cells
-from ranklens.logs.formats.base import Reader, is_list, plain
-from ranklens.logs.values import is_text
+from ranklens.logs.formats.base import Reader, is_list, is_text, plain
 from ranklens.options import MAX_IMPRESSION_ROWS
 
 _BRACKETED = re.compile(r"[\[({].*[\])}]$", re.DOTALL)

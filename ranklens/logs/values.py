@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from ranklens.arrays import Array
 from ranklens.arrays.keys import text_layout
-from ranklens.logs.formats.base import plain
+from ranklens.arrays.rows import decoded
+from ranklens.logs.formats.base import is_text, plain
 
 MICROS_PER_DAY = 86_400_000_000
 _EMPTY_WORDS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
@@ -34,10 +35,6 @@ def _take(mask: Array | None, rows: Array) -> Array | None:
     return mask.take(rows) if mask is not None and mask.any() else None
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
-
-
 def _filled(array: pa.Array) -> Parsed:
     if not array.null_count:
         return Parsed(array.to_numpy())
@@ -50,7 +47,7 @@ def _none_readable(array: pa.Array) -> Parsed:
 
 def distinct(array: pa.Array) -> tuple[pa.Array, Array]:
     """The distinct values, and each row's index among them."""
-    encoded = pc.dictionary_encode(array, null_encoding="encode")
+    encoded = pc.dictionary_encode(decoded(array), null_encoding="encode")
     return encoded.dictionary, encoded.indices.to_numpy()
 
 
@@ -92,6 +89,8 @@ def _numbers_from_words(words: pa.Array, decimal_comma: bool) -> Parsed:
 
 def parse_ids(array: pa.Array) -> pa.Array:
     """Ids as int64 where they are whole numbers, else as bytes. An empty one is b""."""
+    if _worth_keeping_coded(array):
+        return pa.DictionaryArray.from_arrays(array.indices, parse_ids(array.dictionary))
     array = plain(array)
     kind = array.type
     if kind == pa.int64() and not array.null_count:
@@ -109,7 +108,16 @@ def parse_ids(array: pa.Array) -> pa.Array:
     return array.fill_null(b"") if array.null_count else array
 
 
+def _worth_keeping_coded(array: pa.Array) -> bool:
+    if not isinstance(array, pa.DictionaryArray) or array.null_count:
+        return False
+    words = array.dictionary
+    return is_text(words.type) and not words.null_count and len(words) <= len(array)
+
+
 def empty_ids(ids: pa.Array) -> Array | None:
+    if isinstance(ids, pa.DictionaryArray):
+        return None if empty_ids(ids.dictionary) is None else empty_ids(decoded(ids))
     if ids.type == pa.int64() or not len(ids):
         return None
     bounds = text_layout(ids)[0]

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ranklens.arrays import Array
 from ranklens.arrays.ragged import sort_order, starts_of
-from ranklens.arrays.rows import Rows
+from ranklens.arrays.rows import Rows, decoded
 from ranklens.errors import RanklensError
 from ranklens.storage.locations import Location, is_url
 
@@ -183,7 +183,7 @@ class SpillWriter:
         with scratch_file(self._folder) as (location, stream):
             stream.write(starts.astype(np.int32))
             for name in list(rows):
-                column, offset = rows.pop(name), stream.tell()
+                column, offset = decoded(rows.pop(name)), stream.tell()
                 if isinstance(column, pa.Array) and column.type != pa.int64():
                     _, bounds, text = (
                         pa.concat_arrays([column]) if order is None else column.take(order)

@@ -372,3 +372,31 @@ def test_uuids_equal_their_text():
     )
     clicks = changed(events(), impression_id=lambda row: str(UUID(int=row["impression_id"])))
     assert_same_numbers(ranklens.estimate(log, events=table(clicks)), ranklens.estimate(table(LOG)))
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view(), "category"])
+@pytest.mark.parametrize("nameless", [None, ""])
+def test_text_that_parquet_stores_as_codes(kind, nameless, tmp_path, shrink):
+    log = changed(
+        tidy_log(impressions=900),
+        user_id=lambda row: f"u{row['impression_id'] % 9}" if row["query_id"] else nameless,
+    )
+    kind = pa.dictionary(pa.int16(), pa.string()) if kind == "category" else kind
+    coded = table(log)
+    for name in ("impression_id", "query_id", "doc_id", "device", "user_id"):
+        column = coded[name].cast(pa.string()).cast(kind)
+        coded = coded.drop_columns(name).append_column(name, column)
+    options = OPTIONS | {"where": "device!=tablet", "movers": 2}
+    expected = ranklens.diagnose(table(log), **options)
+    shrink(6000)
+    found = ranklens.diagnose(save(coded, tmp_path / "log.parquet", row_group_size=2222), **options)
+    assert_same_numbers(found, expected, ("estimates", "comparisons", "movers"))
+
+
+def test_a_table_whose_dictionary_holds_a_value_twice():
+    log = table(LOG)
+    devices = sorted(set(log["device"].to_pylist()))
+    codes = [devices.index(row["device"]) + 3 * (row["position"] % 2) for row in LOG]
+    twice = pa.DictionaryArray.from_arrays(codes, devices * 2)
+    found = ranklens.estimate(log.drop_columns("device").append_column("device", twice), **OPTIONS)
+    assert_same_numbers(found, ranklens.estimate(log, **OPTIONS))

@@ -81,6 +81,10 @@ def even_spans(start: int, stop: int, count: int) -> list[Span]:
     return [(cuts[i], cuts[i + 1]) for i in range(count)]
 
 
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view(), pa.binary())
+
+
 def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
