@@ -35,9 +35,8 @@ class KeyIndex:
         entries = self._table.take(self._slots(keys), mode="wrap")
         found: Array = keys << self._bits
         found ^= entries
-        missed = true_rows(found >= np.uint64(len(self._table)))
-        found[missed] = self.absent
-        if self._next:
-            taken = missed[entries.take(missed) != self.absent]
+        np.minimum(found, np.uint64(self.absent), out=found)
+        if self._next:  # where another key holds the slot, this one may have lost it
+            taken = true_rows((found == self.absent) & (entries != self.absent))
             found[taken] = self._next.find(mix(keys.take(taken)))
         return found.view(np.int64)

@@ -80,15 +80,34 @@ def sort_order(*keys: Array) -> Array:
     return packed.astype(np.int64, copy=False)
 
 
-def dense_ranks(values: Array) -> Array:
-    """Small whole numbers in the same order as `values`, equal where they are."""
-    return np.unique(values, return_inverse=True)[1]
+def order_by_value(groups: Array, values: Array) -> Array:
+    """The order by small whole `groups`, and inside each from the lowest float up to NaN.
+
+    The values' leading bits go into one packed sort. Where they were too few, a slow one follows.
+    """
+    spare = 63 - len(values).bit_length() - int(groups.max(initial=0)).bit_length()
+    bits = values.astype(np.float64, copy=False).view(np.int64)
+    leading = (bits ^ (bits >> 63 | np.int64(-(2**63)))).view(np.uint64)
+    leading[np.isnan(values)] = 2**64 - 1
+    order = sort_order(groups, leading >> np.uint64(64 - spare))
+    ordered, owner = values.take(order), groups.take(order)
+    misplaced = (ordered[1:] < ordered[:-1]) & (owner[1:] == owner[:-1])
+    if misplaced.any():
+        unsorted = np.zeros(int(owner[-1]) + 1, bool)
+        unsorted[owner[1:][misplaced]] = True
+        places = np.flatnonzero(unsorted.take(owner))
+        order[places] = order[places][np.lexsort((ordered[places], owner[places]))]
+    return order
+
+
+def has_repeats(keys: Array) -> bool:
+    ordered = np.sort(keys)
+    return bool((ordered[1:] == ordered[:-1]).any())
 
 
 def repeated_rows(keys: Array) -> Array:
-    """The rows whose key an earlier row has. Usually there are none, which a plain sort shows."""
-    ordered = np.sort(keys)
-    if not (ordered[1:] == ordered[:-1]).any():
+    """The rows whose key an earlier row has. Usually there are none, which is quick to show."""
+    if not has_repeats(keys):
         return np.zeros(0, np.int64)
     return np.delete(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
 

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens.arrays import Array
-from ranklens.arrays.keys import text_layout
+from ranklens.arrays.keys import id_keys, text_layout
+from ranklens.arrays.ragged import starts_at
 
 
 def decoded(ids: pa.Array) -> pa.Array:
@@ -43,19 +44,41 @@ def changes(column: Any) -> Array:
 def take(column: Any, rows: Array) -> Any:
     """Arrow's own `take` is slower than numpy's for numbers."""
     if isinstance(column, pa.DictionaryArray):
-        return column.dictionary.take(column.indices.to_numpy().take(rows))
+        codes, words = column.indices.to_numpy().take(rows), column.dictionary
+        if len(codes) < len(words):
+            return words.take(codes)
+        return pa.DictionaryArray.from_arrays(codes, words, safe=False)
     if isinstance(column, np.ndarray) or column.type != pa.int64():
         return column.take(rows)
     return pa.array(column.to_numpy().take(rows))
 
 
+def row_keys(ids: pa.Array) -> Array:
+    """As `id_keys`, for ids that tend to repeat from row to row: text is hashed once per run."""
+    if ids.type != pa.binary() or len(starts := starts_at(changes(ids))) > len(ids) // 2:
+        return id_keys(ids)
+    return np.repeat(id_keys(ids.take(starts[:-1])), np.diff(starts))
+
+
+def distinct(column: pa.Array) -> tuple[pa.Array, Array]:
+    """The distinct values, and each row's index among them."""
+    if isinstance(column, pa.DictionaryArray):
+        codes = column.indices.to_numpy()
+        used = np.zeros(len(column.dictionary), bool)
+        used[codes] = True
+        return column.dictionary.filter(used), codes if used.all() else (used.cumsum() - 1).take(
+            codes
+        )
+    encoded = pc.dictionary_encode(column, null_encoding="encode")
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
 def _joined(columns: list[Any]) -> Any:
     if isinstance(columns[0], np.ndarray):
         return np.concatenate(columns)
-    columns = list(map(decoded, columns))
     if len({column.type for column in columns}) > 1:
         columns = [as_text(column) for column in columns]
-    return pa.concat_arrays(columns)
+    return pa.concat_arrays(columns)  # which unites dictionaries
 
 
 class Rows(dict[str, Any]):

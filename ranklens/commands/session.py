@@ -22,7 +22,7 @@ from ranklens.logs.sources import Source, find_sources
 from ranklens.options import Options
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
-from ranklens.storage.spill import scratch_folder
+from ranklens.storage.scratch import scratch_folder
 
 _ROWS_TO_JUDGE = 200  # fewer may have gaps by chance
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.arrays.index import KeyIndex
-from ranklens.arrays.keys import id_keys, mix
-from ranklens.arrays.rows import Rows
+from ranklens.arrays.keys import mix
+from ranklens.arrays.rows import Rows, row_keys
 from ranklens.engine.ledger import Ledger, LedgerWriter, Scattered
 from ranklens.engine.workers import pulse
 from ranklens.logs.assembly import Assembler, Joined
@@ -144,7 +144,7 @@ class SpillShard:
         writer, counts, latest = SpillWriter(self.scratch), Counter[str](), -(2**63)
         for rows in self.rows.rows(shard, counts):
             pulse(rows.count)
-            writer.add(rows, mix(rows["key"] if "key" in rows else id_keys(rows["impression"])))
+            writer.add(rows, mix(rows["key"] if "key" in rows else row_keys(rows["impression"])))
             if "time" in rows:
                 latest = max(latest, int(rows["time"].max()))
         return Spilled(writer.finish(), counts, latest)

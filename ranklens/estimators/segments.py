@@ -9,8 +9,8 @@ import pyarrow as pa
 from ranklens.arrays import Array
 from ranklens.arrays.keys import EMPTY_KEY, id_keys, mix
 from ranklens.arrays.ragged import sums_at
+from ranklens.arrays.rows import distinct
 from ranklens.logs.batch import Batch
-from ranklens.logs.values import distinct
 from ranklens.stats.tallies import Segment
 
 BUCKETS = 1024

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens.arrays import Array, ragged
-from ranklens.arrays.rows import Rows, changes
+from ranklens.arrays.rows import Rows, changes, distinct
 from ranklens.errors import RanklensError, quote
 from ranklens.logs import repeats, values
 from ranklens.logs.batch import Batch, Labels
@@ -154,7 +154,7 @@ class Assembler:
         rows = group.rows
         labels = {name: _labels(group.heads(f"label:{name}")) for name in self.layout.labels}
         if "day" in self.finder.needs.labels and "day" not in labels:
-            days, codes = values.distinct(pa.array(group.heads("time") // values.MICROS_PER_DAY))
+            days, codes = distinct(pa.array(group.heads("time") // values.MICROS_PER_DAY))
             labels["day"] = Labels([_day_name(day) for day in days.to_pylist()], codes)
         return Batch(
             group.starts,
@@ -175,7 +175,7 @@ def _day_name(day: int) -> str:
 
 
 def _labels(ids: pa.Array) -> Labels:
-    names, codes = values.distinct(ids)
+    names, codes = distinct(ids)
     return Labels([values.id_text(name) or None for name in names.to_pylist()], codes)
 
 

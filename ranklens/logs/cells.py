@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens.arrays import Array
-from ranklens.arrays.rows import as_text
+from ranklens.arrays.rows import as_text, distinct
 from ranklens.errors import RanklensError, quote
 from ranklens.logs import values
 from ranklens.logs.formats.base import Reader
@@ -143,7 +143,7 @@ class Cells:
 
     def labels(self, column: str) -> tuple[list[str], Array]:
         """The distinct labels in lower case, and each row's index among them."""
-        labels, rows = values.distinct(self.texts(column))
+        labels, rows = distinct(self.texts(column))
         return [values.id_text(label).strip().lower() for label in labels.to_pylist()], rows
 
     def _priced(self, column: str, prices: Mapping[str, float]) -> Array:

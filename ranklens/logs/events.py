@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ranklens.arrays import Array
-from ranklens.arrays.keys import EMPTY_KEY, id_keys
+from ranklens.arrays.keys import EMPTY_KEY, id_keys, mix, pair_keys
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError, listing, quote
 from ranklens.logs.cells import Cells
@@ -99,13 +99,11 @@ def rewards_from(
     events: Rows, group: Impressions, window: int | None, counts: Counter[str]
 ) -> Array:
     """The strongest event on each row, of those that came within the window of its impression."""
-    reward = np.zeros(group.rows.count)
     if not events.count:
-        return reward
-    owners = np.repeat(group.keys, group.lengths)
-    rows = first_showings(
-        owners, group.rows["identity"], group.rows["position"], events["key"], events["doc"]
-    )
+        return np.zeros(group.rows.count, np.int8)
+    pairs = pair_keys(np.repeat(mix(group.keys), group.lengths), group.rows["identity"])
+    wanted = pair_keys(mix(events["key"]), events["doc"])
+    rows = first_showings(pairs, group.rows["position"], wanted)
     counted = rows >= 0
     counts["matched_events"] += int(counted.sum())
     if window is not None:
@@ -114,5 +112,6 @@ def rewards_from(
         for name, outside in (("late_events", delay > window), ("early_events", delay < -window)):
             counts[name] += int((counted & outside).sum())
             counted &= ~outside
-    np.maximum.at(reward, rows[counted], events["worth"][counted].astype(np.float64))
+    reward = np.zeros(group.rows.count, events["worth"].dtype)
+    np.maximum.at(reward, rows[counted], events["worth"][counted])
     return reward

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import id_keys
-from ranklens.arrays.rows import Rows, changes, take
-from ranklens.logs.values import distinct
+from ranklens.arrays.rows import Rows, changes, distinct, take
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,14 @@ class Impressions:
     @staticmethod
     def regrouped(rows: Rows) -> "Impressions":
         """All rows with one id, wherever they stand. Ids are compared whole, not by their keys."""
-        ids, codes = distinct(rows["impression"])
-        order = ragged.sort_order(codes, rows["position"])
-        return Impressions(rows.take(order), ragged.starts_of(np.bincount(codes)), id_keys(ids))
+        ids = rows["impression"]
+        if 2 * np.count_nonzero(changes(ids)) < rows.count:
+            pieces = Impressions.adjacent(rows)
+            if not ragged.has_repeats(pieces.keys):
+                return pieces
+        # Sorting by the top positions too usually spares a second sort.
+        order = ragged.sort_order(_codes(ids), np.minimum(rows["position"], 255))
+        return Impressions.adjacent(rows.take(order))
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -81,3 +86,13 @@ class Impressions:
         keep[dropped] = False
         starts = self.starts - np.searchsorted(dropped, self.starts)
         return Impressions(self.rows.filter(keep), starts, self.keys)
+
+
+def _codes(ids: pa.Array) -> Array:
+    """A small whole number for each id, which no other id has."""
+    if ids.type == pa.int64():
+        numbers: Array = ids.to_numpy()
+        lowest = numbers.min()
+        if int(numbers.max()) - int(lowest) < 1 << 34:
+            return np.asarray(numbers - lowest)
+    return distinct(ids)[1]

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
-from ranklens.arrays.keys import mix, pair_keys, text_layout
+from ranklens.arrays.keys import text_layout
 from ranklens.logs.cells import UNSHOWN, Cells
 from ranklens.logs.formats.base import Reader, is_list, is_text, plain
 from ranklens.options import MAX_IMPRESSION_ROWS
@@ -99,14 +99,12 @@ def _locate_item(outer: Cells, parents: Array, order: Array, item: int) -> str:
     return f"{outer.locate(int(parents[item]))}, item {order[item] + 1}"
 
 
-def first_showings(
-    owners: Array, docs: Array, positions: Array, wanted_owners: Array, wanted_docs: Array
-) -> Array:
-    """The row where each wanted document was first shown in its impression, or -1."""
-    wanted, slots = np.unique(pair_keys(mix(wanted_owners), wanted_docs), return_inverse=True)
+def first_showings(pairs: Array, positions: Array, wanted_pairs: Array) -> Array:
+    """The row where each wanted pair of impression and document was first shown, or -1."""
+    wanted, slots = np.unique(wanted_pairs, return_inverse=True)
     index = KeyIndex(wanted)
-    found = index.find(pair_keys(mix(owners), docs))
-    rows = np.flatnonzero((found != index.absent) & (positions != UNSHOWN))
+    found = index.find(pairs)
+    rows = ragged.true_rows((found != index.absent) & (positions != UNSHOWN))
     earliest = np.full(len(wanted), np.iinfo(np.int64).max)
     np.minimum.at(earliest, found[rows], positions[rows].astype(np.int64) << 32 | rows)
     return np.where(earliest == np.iinfo(np.int64).max, -1, earliest & 0xFFFFFFFF).take(slots)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens.arrays import Array, ragged
-from ranklens.arrays.keys import id_keys, mix
+from ranklens.arrays.keys import id_keys, mix, pair_keys
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError
 from ranklens.logs import values
@@ -207,13 +207,12 @@ def _rewarded(outer: Cells, column: str, items: Items, rows: Rows, counts: Count
     lists = as_lists(outer.columns[column])
     owners = ragged.owners(ragged.starts_of(lengths_of(lists)))
     docs = id_keys(values.parse_ids(lists.flatten()))
-    parents = items.parents.view(np.uint64)
-    found = first_showings(
-        parents, rows["identity"], rows["position"], owners.view(np.uint64), docs
-    )
+    keys = mix(np.arange(outer.count, dtype=np.uint64))
+    pairs = pair_keys(keys.take(items.parents), rows["identity"])
+    found = first_showings(pairs, rows["position"], pair_keys(keys.take(owners), docs))
     counts["rewarded_ids"] += len(found)
     counts["unmatched_rewarded_ids"] += int((found < 0).sum())
-    reward = np.zeros(len(parents), np.int8)
+    reward = np.zeros(len(pairs), np.int8)
     reward[found[found >= 0]] = 1
     return reward
 

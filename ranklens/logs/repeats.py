@@ -59,7 +59,7 @@ def _unshown_repeats(group: Impressions, compared: list[Array]) -> Array:
     identity = group.rows["identity"]
     rows = np.flatnonzero((group.rows["position"] == UNSHOWN) & (identity != EMPTY_KEY))
     keys = pair_keys(mix(group.owners[rows].view(np.uint64)), identity[rows])
-    if not len(ragged.repeated_rows(keys)):
+    if not ragged.has_repeats(keys):
         return rows[:0]
     for column in compared:
         keys = pair_keys(

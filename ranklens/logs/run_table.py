@@ -9,8 +9,7 @@ import pyarrow as pa
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import mix, pair_keys
-from ranklens.arrays.rows import Rows, changes
-from ranklens.logs.values import distinct
+from ranklens.arrays.rows import Rows, changes, distinct
 
 UNRANKED = 1 << 22
 """The index, in a ranker's order, of a document that it does not rank."""
@@ -39,8 +38,9 @@ class RunLists:
             none = np.zeros(0, np.uint64)
             return RunLists(none, np.zeros(1, np.int64), none, none, np.zeros(0, np.int32), None)
         starts = ragged.runs_in(rows["key"])
-        lists = np.repeat(ragged.dense_ranks(rows["key"][starts[:-1]]), np.diff(starts))
-        rows = rows.take(ragged.sort_order(lists, _order_codes(rows["order"])))
+        codes = distinct(pa.array(rows["key"].take(starts[:-1])))[1]
+        lists = np.repeat(codes, np.diff(starts))
+        rows = rows.take(ragged.order_by_value(lists, rows["order"]))
         pairs = pair_keys(mix(rows["key"]), rows["doc"])
         if len(again := ragged.repeated_rows(pairs)):  # a document keeps its first place
             kept = np.delete(np.arange(len(pairs)), again)
@@ -56,11 +56,6 @@ class RunLists:
 
     def digests(self) -> Array:
         return set_digests(ragged.sums(mix(self.docs), self.starts), np.diff(self.starts))
-
-
-def _order_codes(order: Array) -> Array:
-    is_rank = order.min() >= 0 and order.max() < UNRANKED and (order == np.floor(order)).all()
-    return order.astype(np.int32) if is_rank else ragged.dense_ranks(order)
 
 
 class RunTable:

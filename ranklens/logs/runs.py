@@ -9,7 +9,7 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.arrays.keys import id_keys
-from ranklens.arrays.rows import Rows
+from ranklens.arrays.rows import Rows, row_keys
 from ranklens.errors import RanklensError
 from ranklens.logs.cells import Cells
 from ranklens.logs.formats.base import Chunk, Dialect, Reader, Wanted, is_list
@@ -74,7 +74,7 @@ class RunRows(Input):
 
 
 def _convert(layout: RunLayout, outer: Cells, chunk: Chunk, counts: Counter[str]) -> Rows:
-    key = id_keys(outer.compound_ids(layout.key, needed=True))
+    key = row_keys(outer.compound_ids(layout.key, needed=True))
     ordered_by = layout.score or layout.rank
     cells, listed = outer, np.ones(outer.count, bool)
     order: Array = np.zeros(0)

@@ -15,7 +15,7 @@ from pyarrow import fs
 
 from ranklens.errors import RanklensError
 from ranklens.storage.locations import Location
-from ranklens.storage.spill import scratch_file
+from ranklens.storage.scratch import scratch_file
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from ranklens.arrays import Array
 from ranklens.arrays.keys import text_layout
-from ranklens.arrays.rows import decoded
+from ranklens.arrays.rows import decoded, distinct
 from ranklens.logs.formats.base import is_text, plain
 
 MICROS_PER_DAY = 86_400_000_000
@@ -43,12 +43,6 @@ def _filled(array: pa.Array) -> Parsed:
 
 def _none_readable(array: pa.Array) -> Parsed:
     return Parsed(np.zeros(len(array), np.int64), None, np.ones(len(array), bool))
-
-
-def distinct(array: pa.Array) -> tuple[pa.Array, Array]:
-    """The distinct values, and each row's index among them."""
-    encoded = pc.dictionary_encode(decoded(array), null_encoding="encode")
-    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def parse_numbers(array: pa.Array, decimal_comma: bool = False) -> Parsed:
@@ -90,7 +84,9 @@ def _numbers_from_words(words: pa.Array, decimal_comma: bool) -> Parsed:
 def parse_ids(array: pa.Array) -> pa.Array:
     """Ids as int64 where they are whole numbers, else as bytes. An empty one is b""."""
     if _worth_keeping_coded(array):
-        return pa.DictionaryArray.from_arrays(array.indices, parse_ids(array.dictionary))
+        return pa.DictionaryArray.from_arrays(
+            array.indices.cast(pa.int32()), parse_ids(array.dictionary)
+        )
     array = plain(array)
     kind = array.type
     if kind == pa.int64() and not array.null_count:

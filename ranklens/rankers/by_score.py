@@ -102,8 +102,7 @@ def _alike_in_length(lengths: Array | int, count: int) -> Iterator[tuple[Array |
 
 
 def _by_sorting(scores: Array, batch: Batch) -> tuple[Array, Array]:
-    descending = np.argsort(-scores)
-    order = descending.take(ragged.sort_order(batch.owners.take(descending)))
+    order = ragged.order_by_value(batch.owners, -scores)
     ties = ragged.starts_at(changes(scores.take(order)) | changes(batch.owners))
     ahead, tied = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
     ahead[order] = np.repeat(ties[:-1], np.diff(ties)) - batch.per_row(batch.starts[:-1])

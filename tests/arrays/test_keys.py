@@ -79,3 +79,13 @@ def test_sort_order_is_stable_at_every_width(largest):
 def test_true_rows(density):
     mask = np.random.default_rng(0).random(999) < density
     assert ragged.true_rows(mask).tolist() == [row for row, value in enumerate(mask) if value]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_order_by_value_tells_the_closest_floats_apart(dtype):
+    rng, step = np.random.default_rng(0), np.finfo(dtype).eps
+    pool = [1 + step * n for n in range(9)] + [-1 - step, -1, 0, np.inf, -np.inf, np.nan, -np.nan]
+    groups, values = rng.integers(0, 40, 900) << 14, rng.choice(pool, 900).astype(dtype)
+    order, expected = ragged.order_by_value(groups, values), np.lexsort((values, groups))
+    assert groups[order].tolist() == groups[expected].tolist()
+    assert np.array_equal(values[order], values[expected], equal_nan=True)

@@ -1,0 +1,87 @@
+"""Rows as records of one size, so that any range of them is written and read in one piece."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.keys import text_layout
+from ranklens.arrays.rows import Rows, changes, decoded, take
+
+NUMBER_IDS, TEXT_IDS = "number ids", "text ids"
+
+
+class Layout(NamedTuple):
+    """Text is kept beside the records. They hold its length plus 1, or 0 for "as above"."""
+
+    record: np.dtype[np.void]
+    kinds: tuple[str, ...]  # of each column: one of the two above, or a numpy type
+
+
+class Packed(NamedTuple):
+    layout: Layout
+    parts: list[Array]  # the records' bytes, then those of each column of text
+    bounds: Array  # for each group, and then the end: where it begins in each part
+
+
+def pack(rows: Rows, groups: Array, group_count: int) -> Packed:
+    """The rows in the order of their groups, each of which can be unpacked on its own."""
+    order = ragged.sort_order(groups) if groups.any() else None
+    grouped = groups if order is None else groups.take(order)
+    starts = np.searchsorted(grouped, np.arange(group_count + 1, dtype=groups.dtype))
+    fields, kinds, texts, text_bounds = {}, [], [], []
+    for name, column in rows.items():
+        if isinstance(column, np.ndarray) or column.type == pa.int64():
+            fields[name] = np.asarray(column)
+            kinds.append(column.dtype.str if isinstance(column, np.ndarray) else NUMBER_IDS)
+            continue
+        opens = np.append(True, changes(column) | changes(groups))
+        places = ragged.true_rows(opens if order is None else opens.take(order))
+        firsts = places if order is None else order.take(places)
+        bounds, text = text_layout(decoded(take(column, firsts)))
+        fields[name] = np.zeros(rows.count, np.int32)
+        fields[name][firsts] = np.diff(bounds) + 1
+        kinds.append(TEXT_IDS)
+        texts.append(text[: bounds[-1]])
+        text_bounds.append(bounds.take(np.searchsorted(places, starts)))
+    records = np.empty(rows.count, [(name, _narrowest(values)) for name, values in fields.items()])
+    for name, values in fields.items():
+        records[name] = values
+    items = records.view(f"V{records.itemsize}")
+    items = items if order is None else items.take(order, mode="wrap")
+    return Packed(
+        Layout(records.dtype, tuple(kinds)),
+        [items.view(np.uint8), *texts],
+        np.column_stack([starts * records.itemsize, *text_bounds]),
+    )
+
+
+def _narrowest(values: Array) -> np.dtype[np.generic]:
+    """Whole numbers go in the smallest type that holds them, since writing is the slow part."""
+    if values.dtype.kind != "i" or values.itemsize == 1 or values.min() < 0:
+        return values.dtype
+    return np.min_scalar_type(values.max())
+
+
+def unpack(layout: Layout, parts: Sequence[bytes]) -> Rows:
+    records, texts, rows = np.frombuffer(parts[0], layout.record), iter(parts[1:]), Rows()
+    for name, kind in zip(layout.record.names or (), layout.kinds, strict=True):
+        if kind == TEXT_IDS:
+            rows[name] = _text_ids(records[name].astype(np.int32), next(texts))
+        elif kind == NUMBER_IDS:
+            rows[name] = pa.array(records[name].astype(np.int64))
+        else:
+            rows[name] = np.ascontiguousarray(records[name], kind)
+    return rows
+
+
+def _text_ids(marks: Array, text: bytes) -> pa.Array:
+    firsts = ragged.true_rows(marks != 0)
+    bounds = ragged.starts_of(marks.take(firsts) - 1).astype(np.int32)
+    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(text)]
+    coded = pc.dictionary_encode(pa.Array.from_buffers(pa.binary(), len(firsts), buffers))
+    codes = np.repeat(coded.indices.to_numpy(), np.diff(firsts, append=len(marks)))
+    return pa.DictionaryArray.from_arrays(codes, coded.dictionary, safe=False)
