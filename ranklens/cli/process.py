@@ -74,7 +74,7 @@ def _keep_freed_memory() -> None:
     trim_threshold, mmap_threshold = -1, -3
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):
-        libc.mallopt(trim_threshold, 64 << 20)
+        libc.mallopt(trim_threshold, 128 << 20)
         libc.mallopt(mmap_threshold, 32 << 20)
         os.register_at_fork(before=lambda: libc.malloc_trim(0))  # or each child would copy it
 

@@ -34,7 +34,7 @@ class Ledger:
 
     def holds_any(self, recurring: KeyIndex) -> bool:
         def among(keys: Array) -> bool:
-            return bool((recurring.find(mix(keys.view(np.uint64))) != recurring.absent).any())
+            return bool((recurring.find(mix(keys)) != recurring.absent).any())
 
         return among(self.edges.ravel()) or any(among(rows["key"]) for rows in self.inner.stream())
 
@@ -46,8 +46,7 @@ class LedgerWriter:
         self._ascending = True
 
     def add(self, keys: Array) -> None:
-        # As signed numbers, small ids take fewer bytes on disk.
-        self._inner.add(Rows(key=keys[1:-1].view(np.int64)), None)
+        self._inner.add(Rows(key=keys[1:-1]), None)
         self._edges.append(keys[[0, -1]])
         self._ascending = self._ascending and bool((keys[1:] > keys[:-1]).all())
 
@@ -76,7 +75,7 @@ def _partitioned(scratch: Location, keys: Spill) -> Spill:
     writer = SpillWriter(scratch, 0)
     for rows in keys.stream():
         pulse(0)
-        hashes = mix(rows["key"].view(np.uint64))
+        hashes = mix(rows["key"])
         writer.add(Rows(hash=hashes), hashes)
     return writer.finish()
 

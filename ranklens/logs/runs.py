@@ -80,7 +80,7 @@ def _convert(layout: RunLayout, outer: Cells, chunk: Chunk, counts: Counter[str]
     order: Array = np.zeros(0)
     if layout.lists:
         items = Items(outer, [layout.doc, *([ordered_by] if ordered_by else [])])
-        cells, key, order = items.cells, key.take(items.parents), items.order
+        cells, key, order = items.cells, key.take(items.parents), items.order.astype(np.float64)
         listed = np.ones(cells.count, bool) if items.blank is None else ~items.blank
     if ordered_by:
         order = -cells.scores(ordered_by) if layout.score else cells.scores(ordered_by)
@@ -91,7 +91,7 @@ def _convert(layout: RunLayout, outer: Cells, chunk: Chunk, counts: Counter[str]
             order < 0,
             "is negative. Leave out a document that has no rank.",
         )
-    rows = Rows(key=key, doc=id_keys(cells.ids(layout.doc, listed)), order=order.astype(np.float64))
+    rows = Rows(key=key, doc=id_keys(cells.ids(layout.doc, listed)), order=order)
     outer.raise_first()
     cells.raise_first()
     return rows.filter(listed & ~np.isnan(order))

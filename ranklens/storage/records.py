@@ -12,6 +12,7 @@ from ranklens.arrays.keys import text_layout
 from ranklens.arrays.rows import Rows, changes, decoded, take
 
 NUMBER_IDS, TEXT_IDS = "number ids", "text ids"
+_ZEROS = np.dtype("V0")  # a column of them takes no room
 
 
 class Layout(NamedTuple):
@@ -47,9 +48,12 @@ def pack(rows: Rows, groups: Array, group_count: int) -> Packed:
         kinds.append(TEXT_IDS)
         texts.append(text[: bounds[-1]])
         text_bounds.append(bounds.take(np.searchsorted(places, starts)))
-    records = np.empty(rows.count, [(name, _narrowest(values)) for name, values in fields.items()])
-    for name, values in fields.items():
-        records[name] = values
+    types = {name: _narrowest(values) for name, values in fields.items()}
+    if not any(kind.itemsize for kind in types.values()):  # a record of no bytes cannot be counted
+        types = dict.fromkeys(types, np.dtype(np.uint8))
+    records = np.empty(rows.count, list(types.items()))
+    for name in (name for name in types if types[name] != _ZEROS):
+        records[name] = fields[name]
     items = records.view(f"V{records.itemsize}")
     items = items if order is None else items.take(order, mode="wrap")
     return Packed(
@@ -61,20 +65,22 @@ def pack(rows: Rows, groups: Array, group_count: int) -> Packed:
 
 def _narrowest(values: Array) -> np.dtype[np.generic]:
     """Whole numbers go in the smallest type that holds them, since writing is the slow part."""
-    if values.dtype.kind != "i" or values.itemsize == 1 or values.min() < 0:
+    if values.dtype.kind not in "iu" or (values.dtype.kind == "i" and values.min() < 0):
         return values.dtype
-    return np.min_scalar_type(values.max())
+    largest = values.max()
+    return np.min_scalar_type(largest) if largest else _ZEROS
 
 
 def unpack(layout: Layout, parts: Sequence[bytes]) -> Rows:
     records, texts, rows = np.frombuffer(parts[0], layout.record), iter(parts[1:]), Rows()
     for name, kind in zip(layout.record.names or (), layout.kinds, strict=True):
+        values = records[name] if records[name].dtype != _ZEROS else np.zeros(len(records), np.int8)
         if kind == TEXT_IDS:
-            rows[name] = _text_ids(records[name].astype(np.int32), next(texts))
+            rows[name] = _text_ids(values.astype(np.int32), next(texts))
         elif kind == NUMBER_IDS:
-            rows[name] = pa.array(records[name].astype(np.int64))
+            rows[name] = pa.array(values.astype(np.int64))
         else:
-            rows[name] = np.ascontiguousarray(records[name], kind)
+            rows[name] = np.ascontiguousarray(values, kind)
     return rows
 
 
