@@ -8,8 +8,7 @@ from ranklens.arrays import Array
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _STIR = np.uint64(0xBF58476D1CE4E5B9)
-_BLOCK = 32  # bytes of each id hashed per step
-_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+_FIRST_BYTES = 48  # of each id, hashed in the first step
 EMPTY_KEY = _GOLDEN
 
 
@@ -45,30 +44,27 @@ def id_keys(ids: pa.Array) -> Array:
         return np.asarray(id_keys(ids.dictionary).take(ids.indices.to_numpy()))
     if not len(ids):
         return np.zeros(0, np.uint64)
-    bounds, data = text_layout(ids)
-    padded = np.zeros(bounds[-1] - bounds[0] + _BLOCK, np.uint8)
-    padded[:-_BLOCK] = data[bounds[0] : bounds[-1]]
-    firsts = np.subtract(bounds[:-1], bounds[0], dtype=np.int64)
-    lengths = np.subtract(bounds[1:], bounds[:-1], dtype=np.int64)
-    rows, numbers = _whole_numbers(ids, padded, firsts, lengths)
+    bounds = text_layout(ids)[0]
+    lengths = bounds[1:] - bounds[:-1]
+    rows, numbers = _whole_numbers(ids, lengths)
     if len(rows) == len(ids):
         return numbers
-    keys = _hash_text(padded, firsts, lengths)
+    keys = _hash_text(ids, lengths)
     keys[rows] = numbers
     return keys
 
 
-def _whole_numbers(
-    ids: pa.Array, data: Array, firsts: Array, lengths: Array
-) -> tuple[Array, Array]:
+def _whole_numbers(ids: pa.Array, lengths: Array) -> tuple[Array, Array]:
     """The ids that are an int64 in its shortest spelling, and their values."""
-    none = np.zeros(0, np.int64), np.zeros(0, np.uint64)
-    if lengths.min() > 20 or (lead := data.take(firsts)).min() > ord("9"):
+    none, (bounds, data) = (np.zeros(0, np.int64), np.zeros(0, np.uint64)), text_layout(ids)
+    if not len(data) or lengths.min() > 20:
+        return none
+    if (lead := data.take(bounds[:-1], mode="clip")).min() > ord("9"):
         return none
     negative = lead == ord("-")
     signed = negative.any()
     if signed:
-        lead = data.take(firsts + negative)
+        lead = data.take(bounds[:-1] + negative, mode="clip")
     opens = ((lead > ord("0")) & (lead <= ord("9"))) | ((lead == ord("0")) & (lengths == 1))
     digits = pc.ascii_ltrim(ids.view(pa.string()), "-") if signed else ids.view(pa.string())
     whole = opens & (lengths - negative <= 19) & np.asarray(pc.ascii_is_decimal(digits))
@@ -80,29 +76,30 @@ def _whole_numbers(
     return rows, numbers
 
 
-def _hash_text(data: Array, firsts: Array, lengths: Array) -> Array:
+def _hash_text(ids: pa.Array, lengths: Array) -> Array:
     """Sum a stirred term per 8-byte word. Words past an id's end are 0 and add nothing."""
-    keys: Array = (lengths + 1).view(np.uint64) * _GOLDEN
+    keys: Array = np.multiply(lengths + 1, _GOLDEN, dtype=np.uint64, casting="unsafe")
     rows: Array | slice = slice(None)
-    word_number = 0
-    while len(lengths):
-        shortest, longest = int(lengths.min()), int(lengths.max())
-        width = min(_BLOCK, max(8, -(-longest // 8) * 8))
-        windows = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
-        words = windows[firsts].view("<u8").reshape(len(firsts), -1)
-        for column in range(width // 8):
-            word = words[:, column]
-            if shortest < 8 * (column + 1):
-                word = word & _LOW_BYTES.take(lengths - 8 * column, mode="clip")
-            word_number += 1
-            word = word * np.uint64(int(_STIR) * (2 * word_number + 1) % 2**64)
+    done, longest = 0, int(lengths.max())
+    while done < longest:  # in steps that double, so that a few long ids pad no short ones
+        stop = min(max(_FIRST_BYTES, 2 * done), -(-longest // 8) * 8)
+        part = ids if not done and longest <= stop else pc.binary_slice(ids, done, stop)
+        for number, column in enumerate(_words(part, stop - done).T, done // 8 + 1):
+            word = column * np.uint64(int(_STIR) * (2 * number + 1) % 2**64)
             word ^= word >> np.uint64(32)
             word *= _GOLDEN
             word ^= word >> np.uint64(29)
             keys[rows] += word
-        if longest <= width:
-            break
-        longer = np.flatnonzero(lengths > width)
-        rows = longer if isinstance(rows, slice) else rows[longer]
-        firsts, lengths = firsts[longer] + width, lengths[longer] - width
+        if (done := stop) < longest:
+            longer = np.flatnonzero(lengths > done)
+            rows = longer if isinstance(rows, slice) else rows[longer]
+            ids, lengths = ids.take(longer), lengths[longer]
     return keys
+
+
+def _words(ids: pa.Array, width: int) -> Array:
+    """A row of words for each id, which is filled up to `width` bytes with zeros."""
+    bounds, data = text_layout(ids)
+    if bounds[-1] - bounds[0] != width * len(ids):
+        bounds, data = text_layout(pc.ascii_rpad(ids.view(pa.string()), width, "\0"))
+    return data[bounds[0] : bounds[-1]].view("<u8").reshape(len(ids), -1)

@@ -30,15 +30,17 @@ def changes(column: Any) -> Array:
         differs: Array = values[1:] != values[:-1]
         return differs
     bounds, data = text_layout(column)
-    width = int(bounds[1] - bounds[0]) if len(column) else 0
-    if not (8 <= width <= 64 and (bounds[1:] - bounds[:-1] == width).all()):
+    width = int(bounds[1] - bounds[0]) if len(column) > 1 else 0
+    if not (0 < width <= 64 and width % 4 == 0 and (bounds[1:] - bounds[:-1] == width).all()):
         return np.asarray(pc.not_equal(column[1:], column[:-1]))
-    # Ids of one length, such as UUIDs, compare faster as a block of bytes than one by one.
-    data = data[bounds[0] : bounds[-1]]
-    unequal, differs = data[width:] != data[:-width], np.zeros(len(column) - 1, np.uint64)
-    for offset in {*range(0, width - 7, 8), width - 8} if len(differs) else ():
-        differs |= np.ndarray(len(differs), np.uint64, unequal, offset, (width,))
-    return np.asarray(differs != 0)
+    # Ids of one length, such as UUIDs, compare faster as a block of words than one by one.
+    words = data[bounds[0] : bounds[-1]].view(np.uint32 if width % 8 else np.uint64)
+    per_id = width // words.itemsize
+    unequal, step = words[per_id:] != words[:-per_id], 1 << min(3, per_id.bit_length() - 1)
+    differs = np.zeros(len(column) - 1, bool)
+    for offset in {*range(0, per_id - step + 1, step), per_id - step}:
+        differs |= np.ndarray(len(differs), f"u{step}", unequal, offset, (per_id,)) != 0
+    return differs
 
 
 def take(column: Any, rows: Array) -> Any:

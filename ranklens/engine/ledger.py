@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from ranklens.storage.spill import Spill, SpillWriter, partitions
 MOST_RECURRING = 1_000_000
 """Past this many ids in several pieces, regrouping the whole log is the smaller job."""
 
-_BUFFER_BYTES = 3 << 20
+_BUFFER_BYTES = 6 << 20
 
 
 class Scattered(Exception):
@@ -28,55 +28,64 @@ class Scattered(Exception):
 class Ledger:
     """The keys that one shard met."""
 
-    inner: Spill
+    ascending: Spill  # inside the chunks that are in the order of their ids
+    hashes: Spill  # inside the others: mixed, and partitioned
     edges: Array  # each chunk's first and last, which may go on in another chunk
-    ascending: bool  # inside each chunk
 
     def holds_any(self, recurring: KeyIndex) -> bool:
-        def among(keys: Array) -> bool:
-            return bool((recurring.find(mix(keys)) != recurring.absent).any())
-
-        return among(self.edges.ravel()) or any(among(rows["key"]) for rows in self.inner.stream())
+        met = chain(
+            [mix(self.edges.ravel())],
+            (mix(rows["key"]) for rows in self.ascending.stream()),
+            (rows["hash"] for rows in self.hashes.stream()),
+        )
+        return any((recurring.find(hashes) != recurring.absent).any() for hashes in met)
 
 
 class LedgerWriter:
     def __init__(self, scratch: Location) -> None:
-        self._inner = SpillWriter(scratch, _BUFFER_BYTES)
+        self._ascending = SpillWriter(scratch, _BUFFER_BYTES)
+        self._hashes = SpillWriter(scratch, _BUFFER_BYTES)
         self._edges: list[Array] = []
-        self._ascending = True
 
     def add(self, keys: Array) -> None:
-        self._inner.add(Rows(key=keys[1:-1]), None)
         self._edges.append(keys[[0, -1]])
-        self._ascending = self._ascending and bool((keys[1:] > keys[:-1]).all())
+        if (keys[1:] > keys[:-1]).all():
+            self._ascending.add(Rows(key=keys[1:-1]), None)
+        else:
+            _add_hashes(self._hashes, keys[1:-1])
 
     def finish(self) -> Ledger:
         edges = np.array(self._edges, np.uint64).reshape(-1, 2)
-        return Ledger(self._inner.finish(), edges, self._ascending)
+        return Ledger(self._ascending.finish(), self._hashes.finish(), edges)
 
 
 def recurring_keys(ledgers: list[Ledger], workers: Workers, scratch: Location) -> KeyIndex | None:
     """An index of the mixed keys that were met twice, if any were."""
     edges = np.concatenate([ledger.edges for ledger in ledgers])
+    hashes = sum((ledger.hashes for ledger in ledgers), Spill())
     # A log in the order of its ids proves itself: its chunks' ranges only touch.
-    apart = all(below[1] <= above[0] for below, above in pairwise(sorted(edges.tolist())))
-    if apart and all(ledger.ascending for ledger in ledgers):
+    ranges = pairwise(sorted(np.sort(edges).tolist()))
+    if not hashes.rows and all(below[1] <= above[0] for below, above in ranges):
         return None
-    ends, writer = mix(np.unique(edges)), SpillWriter(scratch)
-    writer.add(Rows(hash=ends), ends)
-    parts = workers.map(partial(_partitioned, scratch), [ledger.inner for ledger in ledgers])
-    hashes = sum(parts, writer.finish())
-    ranges = partitions(hashes.rows)
-    found = workers.map(partial(_recurring_in, hashes, MOST_RECURRING // len(ranges)), ranges)
+    writer = SpillWriter(scratch)
+    _add_hashes(writer, np.unique(edges))
+    ascending = [ledger.ascending for ledger in ledgers if ledger.ascending.rows]
+    hashes = sum(workers.map(partial(_partitioned, scratch), ascending), hashes + writer.finish())
+    parts = partitions(hashes.rows)
+    found = workers.map(partial(_recurring_in, hashes, MOST_RECURRING // len(parts)), parts)
     return KeyIndex(np.concatenate(found)) if sum(map(len, found)) else None
+
+
+def _add_hashes(writer: SpillWriter, keys: Array) -> None:
+    hashes = mix(keys)
+    writer.add(Rows(hash=hashes), hashes)
 
 
 def _partitioned(scratch: Location, keys: Spill) -> Spill:
     writer = SpillWriter(scratch, 0)
     for rows in keys.stream():
         pulse(0)
-        hashes = mix(rows["key"])
-        writer.add(Rows(hash=hashes), hashes)
+        _add_hashes(writer, rows["key"])
     return writer.finish()
 
 

@@ -19,6 +19,22 @@ def test_a_number_and_its_text_are_one_id():
     assert keys_of([*map(str, numbers), "x"])[:-1] == id_keys(pa.array(numbers)).tolist()
 
 
+def test_keys_are_those_of_saved_summaries():
+    def plain_key(text):
+        key, whole = (len(text) + 1) * 0x9E3779B97F4A7C15, 2**64
+        for number, at in enumerate(range(0, len(text), 8), 1):
+            word = int.from_bytes(text[at : at + 8], "little")
+            word = word * 0xBF58476D1CE4E5B9 * (2 * number + 1) % whole
+            word = (word ^ word >> 32) * 0x9E3779B97F4A7C15 % whole
+            key += word ^ word >> 29
+        return key % whole
+
+    rng = random.Random(0)
+    texts = [b"x" + rng.randbytes(length) for length in [*range(210), 3000]] + [b""]
+    for some in (texts, texts[:12], texts[31:32] * 3, [b""]):
+        assert id_keys(pa.array([b"7", *some])[1:]).tolist() == list(map(plain_key, some))
+
+
 def test_other_spellings_are_other_ids():
     texts = [
         "7",
@@ -50,7 +66,7 @@ def test_a_key_does_not_depend_on_its_neighbours():
     assert len(set(keys_of(texts))) == len(set(texts))
 
 
-@pytest.mark.parametrize("width", [1, 7, 8, 13, 32, 36, 70])
+@pytest.mark.parametrize("width", [1, 4, 7, 8, 12, 24, 32, 36, 60, 64, 70])
 def test_changes_in_ids_of_one_length(width):
     ids = [b"a" * width]
     for place in range(width):

@@ -22,7 +22,7 @@ from ranklens.logs.formats.base import (
 )
 from ranklens.logs.sources import Source
 
-_CHUNK_ROW_BYTES = 12
+_CHUNK_ROW_BYTES = 18
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
 
 
