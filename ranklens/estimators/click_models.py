@@ -22,8 +22,11 @@ class Looks(ABC):
     table: Array | None = None  # the model's chances, by curve and position from 1
 
     @abstractmethod
+    def propensities(self, rows: Selection) -> Array:
+        """Of shown rows."""
+
     def weights(self, rows: Selection) -> Array:
-        """One over the propensity of shown rows."""
+        return 1 / self.propensities(rows)
 
     @abstractmethod
     def ceiling(self) -> Array:
@@ -53,6 +56,9 @@ class CurveLooks(Looks):
         self._weights = np.zeros((table.shape[1] + 1, len(table)))
         np.divide(1, table.T, out=self._weights[1:], where=table.T > 0)
 
+    def propensities(self, rows: Selection) -> Array:
+        return 1 / self.weights(rows)
+
     def weights(self, rows: Selection) -> Array:
         return self._weights.take(self.cells(rows, self._weights))
 
@@ -68,13 +74,14 @@ class RowLooks(Looks):
     def __init__(self, batch: Batch, propensities: Array) -> None:
         self._batch, self._propensities = batch, propensities
 
-    def weights(self, rows: Selection) -> Array:
-        return 1 / rows.pick(self._propensities)
+    def propensities(self, rows: Selection) -> Array:
+        return rows.pick(self._propensities)
 
     def ceiling(self) -> Array:
         deepest = self._batch.deepest
         lowest = np.ones(deepest + 2)
-        np.minimum.at(lowest, np.minimum(self._batch.position, deepest + 1), self._propensities)
+        positions = np.minimum(self._batch.position, deepest + 1).astype(np.int64)
+        np.minimum.at(lowest, positions, self._propensities)
         return 1 / lowest[:-1]
 
 
@@ -90,21 +97,20 @@ class CascadeLooks(RowLooks):
         while distance <= earlier.max(initial=0):  # a running product in each impression
             onward[distance:] *= np.where(earlier[distance:] >= distance, onward[:-distance], 1)
             distance *= 2
-        above, latest = rewards_above(batch)
-        chances = np.append(np.maximum(onward, 1e-100), 1.0)
-        super().__init__(batch, chances.take(np.where(above > 0, latest, -1)))
+        # The chance is 1 at the top of an impression, and changes below each rewarded row.
+        inside = rewarded.indices + 1 < rewarded.spread(batch.starts[1:])
+        below, chances = rewarded.indices[inside] + 1, np.ones(len(batch) + int(inside.sum()))
+        steps = rewarded.owners[inside] + np.arange(1, len(below) + 1)
+        chances[steps] = np.maximum(onward[inside], 1e-100)
+        opens = np.zeros(len(batch.position) + 1, bool)
+        opens[batch.starts], opens[below] = True, True
+        super().__init__(batch, np.repeat(chances, np.diff(ragged.true_rows(opens))))
 
     def exposed(self, rows: Selection, terms: Array) -> Array:
         starts = ragged.runs_in(rows.owners)
         running = terms.cumsum(axis=1)
         below: Array = running[:, np.repeat(starts[1:] - 1, np.diff(starts))] - running
         return below
-
-
-def rewards_above(batch: Batch) -> tuple[Array, Array]:
-    """Per row: the rewarded rows above it, and the nearest one's index in `batch.rewarded`."""
-    before = ragged.starts_of(batch.reward != 0)
-    return before[:-1] - batch.per_row(before.take(batch.starts[:-1])), before[:-1] - 1
 
 
 @dataclass(frozen=True)

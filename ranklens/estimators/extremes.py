@@ -73,7 +73,7 @@ class Extremes:
         `known` are rows that already have their discounts, and cost little to try first. A sample
         goes next, so that even the first batch is not placed whole.
         """
-        ceiling, batch = clipped_at(looks.ceiling(), self.clip), orders[LOGGED].batch
+        ceiling = clipped_at(looks.ceiling(), self.clip)
         present = np.flatnonzero(units.total())
         bounds = {name: [order.bounds(d) for d in order.metrics] for name, order in orders.items()}
         among = [pair for pair in self.pairs if LOGGED not in pair]
@@ -87,22 +87,17 @@ class Extremes:
                 if step == "known":
                     self.meet(*known, pairs)
                     continue
-                position = batch.position[: len(batch.position) // 16 if step == "sample" else None]
-                rows = Selection(batch, true_rows(positions.take(position, mode="clip")))
+                names = {name for pair in pairs for name in pair}
+                rows = _rows_at(positions, [orders[n] for n in names - {LOGGED}], step == "sample")
                 weights, of_rows = looks.weights(rows), units.take(rows.owners)
                 hopeful = weights > needed.take(of_rows.segments * len(ceiling) + rows.position)
                 if not hopeful.all():
-                    chosen = np.flatnonzero(hopeful)
-                    rows, weights, of_rows = (
-                        rows.subset(chosen),
-                        weights[chosen],
-                        of_rows.take(chosen),
-                    )
+                    chosen = true_rows(hopeful)
+                    rows, of_rows = rows.subset(chosen), of_rows.take(chosen)
+                    weights = weights.take(chosen)
                 if len(rows):
-                    names = {name for pair in pairs for name in pair}
-                    self.meet(
-                        {n: orders[n].discounts(rows) for n in names}, weights, of_rows, pairs
-                    )
+                    discounts = {name: orders[name].discounts(rows) for name in names}
+                    self.meet(discounts, weights, of_rows, pairs)
 
     def _weights_needed(
         self,
@@ -120,3 +115,16 @@ class Extremes:
 
     def table(self) -> Table:
         return Table.per_segment("max", self._maxima)
+
+
+def _rows_at(positions: Array, candidates: list[Order], sample: bool) -> Selection:
+    """The rows at the marked positions. If those are many, only the ones that a candidate moves."""
+    batch = candidates[0].batch
+    wanted = positions.take(
+        batch.position[: len(batch.position) // 16 if sample else None], mode="clip"
+    )
+    if np.count_nonzero(wanted) > len(batch.position) // 8:
+        moved = [order.moved for order in candidates if order.moved is not None]
+        if len(moved) == len(candidates):
+            wanted &= np.logical_or.reduce(moved)
+    return Selection(batch, true_rows(wanted))

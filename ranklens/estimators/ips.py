@@ -9,7 +9,7 @@ from ranklens.estimators.extremes import Extremes
 from ranklens.estimators.movers import MoverCollector
 from ranklens.estimators.plan import Plan
 from ranklens.estimators.pooled import PoolCollector
-from ranklens.estimators.segments import Units
+from ranklens.estimators.segments import Units, units_in
 from ranklens.estimators.terms import (
     clipped_at,
     family_name,
@@ -39,7 +39,7 @@ class IpsCollector:
 
     def add(self, batch: Batch) -> None:
         plan, tally, metrics = self.plan, self.tally, self.plan.metric_names
-        units, looks = plan.units(batch, tally), plan.model.looks(batch)
+        units, looks = units_in(batch, plan.by, tally, plan.cluster), plan.model.looks(batch)
         per_metric = [metric.discount(looks.table, looks.curves) for metric in plan.metrics]
         orders = orders_of(batch, plan.rankers, per_metric, plan.keep_logged)
         offered = [orders[LOGGED].slots.filled(discount, batch.shown) for discount in per_metric]

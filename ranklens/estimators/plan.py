@@ -4,11 +4,8 @@ from dataclasses import dataclass
 
 from ranklens.estimators.click_models import ClickModel
 from ranklens.estimators.extremes import Pair
-from ranklens.estimators.segments import Units, buckets_of, segments_in
-from ranklens.logs.batch import Batch
 from ranklens.rankers.candidates import Ranker
 from ranklens.rankers.metrics import Metric
-from ranklens.stats.tallies import Tally
 
 
 @dataclass(frozen=True)
@@ -32,9 +29,3 @@ class Plan:
     def clips(self) -> list[float | None]:
         """Unclipped terms are always kept, since the gate judges those."""
         return [None] if self.clip is None else [None, self.clip]
-
-    def units(self, batch: Batch, tally: Tally) -> Units:
-        segments, codes = segments_in(batch, self.by)
-        numbers = tally.numbers(segments)
-        buckets = None if self.cluster == "impression" else buckets_of(batch.ids[self.cluster])
-        return Units(numbers.take(codes) if self.by else codes, len(tally.segments), buckets)

@@ -5,7 +5,7 @@ query's impressions. Pooling the discount too keeps the estimate unbiased for ra
 varies with the position shown, as `logged` does.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -37,9 +37,13 @@ from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
 from ranklens.storage.sums import SumWriter, summed
 
-_WHOLE_QUERY = np.uint64(
-    0xD6E8FEB86659FD93
-)  # in place of a document, on the row that counts impressions
+# In place of a document, on the row that counts impressions.
+_WHOLE_QUERY = np.uint64(0xD6E8FEB86659FD93)
+
+
+def _keys_of(segments: Sequence[Segment]) -> Array:
+    """Without --by the key is 0, which takes no room on disk."""
+    return np.asarray(segment_keys(segments) - segment_keys([()]))
 
 
 def _sum_names(plan: Plan) -> dict[str, list[str]]:
@@ -64,7 +68,7 @@ class PoolCollector:
         segments: list[Segment],
     ) -> None:
         assert batch.docs is not None
-        queries, of_impression = mix(batch.queries), segment_keys(segments).take(units.segments)
+        queries, of_impression = mix(batch.queries), _keys_of(segments).take(units.segments)
 
         def keyed(owners: Array, docs: Array) -> Rows:
             query, segment = queries.take(owners), of_impression.take(owners)
@@ -83,7 +87,9 @@ class PoolCollector:
         rows = Selection(batch)
         shown = rows if batch.all_shown else rows.subset(np.flatnonzero(batch.position != UNSHOWN))
         sums = {"sum:propensity": np.zeros(len(rows))}
-        sums["sum:propensity"][shown.indices] = 1 / looks.weights(shown)
+        sums["sum:propensity"][slice(None) if batch.all_shown else shown.rows] = looks.propensities(
+            shown
+        )
         for name, order in orders.items():
             if listed := order.exposure():
                 add_sums(
@@ -140,7 +146,7 @@ class Pool:
 
     def _tally(self, tally: Tally, table: Rows, partition: range, per_segment: bool) -> None:
         plan, metrics = self.plan, self.plan.metric_names
-        index, numbers = KeyIndex(table["key"]), KeyIndex(segment_keys(self.segments))
+        index, numbers = KeyIndex(table["key"]), KeyIndex(_keys_of(self.segments))
         home = table["query"] + table["segment"] if per_segment else table["query"]
         counting_rows = index.find(pair_keys(home, np.full(table.count, _WHOLE_QUERY)))
         impressions, seen = table["sum:propensity"][counting_rows], table["sum:propensity"] > 0

@@ -6,6 +6,7 @@ from ranklens.arrays import Array
 from ranklens.estimators import traffic
 from ranklens.estimators.extremes import Extremes
 from ranklens.estimators.plan import Plan
+from ranklens.estimators.segments import units_in
 from ranklens.estimators.terms import (
     clipped_at,
     family_name,
@@ -32,7 +33,7 @@ class RandomisedCollector:
         self.extremes = {clip: Extremes(plan.pairs, [METRIC], None) for clip in plan.clips}
 
     def add(self, batch: Batch) -> None:
-        tally, units = self.tally, self.plan.units(batch, self.tally)
+        tally, units = self.tally, units_in(batch, self.plan.by, self.tally, self.plan.cluster)
         rewarded, shown = (
             Selection(batch, batch.rewarded),
             (batch.position != UNSHOWN).astype(np.float64),

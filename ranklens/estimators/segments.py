@@ -11,7 +11,7 @@ from ranklens.arrays.keys import EMPTY_KEY, id_keys, mix
 from ranklens.arrays.ragged import sums_at
 from ranklens.arrays.rows import distinct
 from ranklens.logs.batch import Batch
-from ranklens.stats.tallies import Segment
+from ranklens.stats.tallies import Segment, Tally
 
 BUCKETS = 1024
 OWN_UNIT = BUCKETS
@@ -37,7 +37,7 @@ def segment_keys(segments: Sequence[Segment]) -> Array:
     return mix(id_keys(pa.array([repr(segment).encode() for segment in segments], pa.binary())))
 
 
-def buckets_of(ids: pa.Array) -> Array:
+def _buckets_of(ids: pa.Array) -> Array:
     keys = id_keys(ids)
     return np.where(keys == EMPTY_KEY, OWN_UNIT, (mix(keys) >> np.uint64(54)).view(np.int64))
 
@@ -49,26 +49,36 @@ class Units:
     segments: Array
     segment_count: int
     buckets: Array | None  # None if each impression is its own unit
+    only: int | None = None  # the segment of them all, if that is known
 
     def take(self, chosen: Array) -> "Units":
         buckets = None if self.buckets is None else self.buckets.take(chosen)
         segments = (
-            self.segments.take(chosen)
-            if self.segment_count > 1
-            else np.zeros(len(chosen), np.int64)
+            self.segments.take(chosen) if self.only is None else np.full(len(chosen), self.only)
         )
-        return Units(segments, self.segment_count, buckets)
+        return Units(segments, self.segment_count, buckets, self.only)
 
     def total(self, values: Array | None = None) -> Array:
         """The sum of the values, or the count, in each segment."""
-        if self.segment_count > 1:
+        if self.only is None:
             ones = np.ones(len(self.segments)) if values is None else values
             return sums_at(self.segments, ones, self.segment_count)
-        return np.array([len(self.segments) if values is None else values.sum()], np.float64)
+        totals = np.zeros(self.segment_count)
+        totals[self.only] = len(self.segments) if values is None else values.sum()
+        return totals
 
     def raise_to(self, maxima: Array, values: Array) -> None:
         """Raise each segment's maximum to that of its values."""
-        if self.segment_count > 1:
+        if self.only is None:
             np.maximum.at(maxima, self.segments, values)
         else:
-            maxima[0] = values.max(initial=maxima[0])
+            maxima[self.only] = values.max(initial=maxima[self.only])
+
+
+def units_in(batch: Batch, by: Sequence[str], tally: Tally, cluster: str = "impression") -> Units:
+    segments, codes = segments_in(batch, by)
+    numbers = tally.numbers(segments)
+    buckets = None if cluster == "impression" else _buckets_of(batch.ids[cluster])
+    if len(segments) > 1:
+        return Units(numbers.take(codes), len(tally.segments), buckets)
+    return Units(np.full(len(batch), numbers[0]), len(tally.segments), buckets, int(numbers[0]))

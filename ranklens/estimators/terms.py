@@ -67,7 +67,7 @@ def tally_terms(
         tally.add(f"{family}/buckets", sums)
         terms, units = terms[:, ~shared], units.take(np.flatnonzero(~shared))
     segments, starts = units.segments, np.array([0, terms.shape[1]][: 1 + bool(terms.shape[1])])
-    if units.segment_count > 1:
+    if units.only is None:
         order = ragged.sort_order(segments)
         terms, segments = terms.take(order, axis=1), segments.take(order)
         starts = ragged.runs_in(segments)

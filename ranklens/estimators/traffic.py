@@ -7,7 +7,7 @@ import numpy as np
 from ranklens.arrays import Array
 from ranklens.arrays.ragged import sums_at
 from ranklens.estimators.click_models import CurveLooks, Looks
-from ranklens.estimators.segments import Units, segments_in
+from ranklens.estimators.segments import Units, units_in
 from ranklens.logs.batch import Batch
 from ranklens.logs.cells import UNSHOWN
 from ranklens.options import LOGGED
@@ -79,7 +79,7 @@ def position_table(
     elif isinstance(looks, CurveLooks) and looks.curves is None:
         propensities = rows * np.append(0, looks.table[0])[:size]
     else:
-        propensities = np.bincount(shown.position, 1 / looks.weights(shown), size)
+        propensities = sums_at(shown.position, looks.propensities(shown), size)
     sums = [sums_at(rewarded.position, values, size) for values in (reward, corrected)]
     used = np.flatnonzero(rows)
     columns = (("rows",), ("propensity",), ("reward",), ("corrected",))
@@ -94,9 +94,7 @@ class TrafficCollector:
         self._tally = Tally()
 
     def add(self, batch: Batch) -> None:
-        segments, codes = segments_in(batch, self._by)
-        units = Units(self._tally.numbers(segments).take(codes), len(self._tally.segments), None)
-        rewarded = Selection(batch, batch.rewarded)
+        units, rewarded = units_in(batch, self._by, self._tally), Selection(batch, batch.rewarded)
         counts = log_counts(batch, units, rewarded, np.ones(len(rewarded)))
         self._tally.add("traffic", Table.per_segment("sum", counts))
 

@@ -13,7 +13,6 @@ from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows
 from ranklens.engine.workers import pulse
-from ranklens.estimators.click_models import rewards_above
 from ranklens.estimators.segments import segment_keys, segments_in
 from ranklens.logs.batch import Batch
 from ranklens.logs.cells import UNSHOWN
@@ -39,7 +38,7 @@ class PairCollector:
 
     def __init__(self, design: Design, scratch: Location) -> None:
         self._design = design
-        self._writer = SpillWriter(scratch, buffer_bytes=12 << 20)
+        self._writer = SpillWriter(scratch, buffer_bytes=17 << 20)
 
     def add(self, batch: Batch) -> None:
         design, cells = self._design, batch.position
@@ -71,7 +70,8 @@ class PairCollector:
 
 def _cascade_cells(batch: Batch) -> Array:
     """Rows further below a reward are no use: the rewards between tell whether the user went on."""
-    above, _ = rewards_above(batch)
+    before = ragged.starts_of(batch.reward != 0)
+    above = before[:-1] - batch.per_row(before.take(batch.starts[:-1]))
     after_reward = np.roll(np.where(batch.reward != 0, batch.position + 1, CELLS), 1)
     return np.where(batch.position == UNSHOWN, CELLS, np.where(above == 0, 1, after_reward))
 

@@ -26,12 +26,11 @@ def in_position_order(group: Impressions) -> tuple[Impressions, Array]:
     position = group.rows["position"]
     stalls = position[1:] <= position[:-1]
     stalls[group.starts[1:-1] - 1] = False
-    rows = np.flatnonzero(stalls) + 1
-    if (position[rows] < position[rows - 1]).any():
+    if stalls.any() and (stalls & (position[1:] != position[:-1])).any():
         order = ragged.sort_order(group.owners, position)
         moved = {n: c if n == "impression" else c.take(order) for n, c in group.rows.items()}
         return in_position_order(group.with_rows(Rows(moved)))
-    return group, rows
+    return group, np.flatnonzero(stalls) + 1
 
 
 def find_repeats(group: Impressions, level_rows: Array) -> Repeats:

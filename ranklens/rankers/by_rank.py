@@ -1,5 +1,7 @@
 """A candidate given as a rank per row."""
 
+from functools import cached_property
+
 import numpy as np
 
 from ranklens.arrays import Array, ragged
@@ -57,6 +59,10 @@ class RankOrder(Candidate):
         if self.first is None:
             return rows.pick(self.ranks) - 1, None
         return rows.pick(self.first), rows.pick(self.tied)
+
+    @cached_property
+    def moved(self) -> Array | None:
+        return self.ranks != self.batch.position if self.first is None else None
 
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:

@@ -1,6 +1,7 @@
 """A candidate given as a score per row."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from ranklens.rankers.orders import Candidate
 from ranklens.rankers.selection import Selection
 
 _GRID_CELLS = 1 << 18
+_WIDE = 48
 _COMPARISONS_PER_SORTED_ROW = 40
 
 
@@ -39,6 +41,17 @@ class ScoreOrder(Candidate):
             ahead, tied = np.where(unranked, np.int64(UNRANKED), ahead), np.where(unranked, 1, tied)
         return ahead, tied
 
+    @cached_property
+    def moved(self) -> Array | None:
+        batch, scores = self.batch, self.scores
+        if not (self.complete and batch.all_shown):
+            return None
+        rises = np.append(scores[1:] >= scores[:-1], False)
+        rises[batch.starts[1:] - 1] = False
+        moved = np.zeros(len(batch), bool)
+        moved[batch.owners_of(ragged.true_rows(rises))] = True
+        return batch.per_row(moved)
+
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:
             return None
@@ -59,18 +72,20 @@ def rows_ahead(scores: Array, rows: Selection) -> tuple[Array, Array]:
     if comparisons > _COMPARISONS_PER_SORTED_ROW * len(scores):
         ahead, tied = _by_sorting(scores, batch)
         return rows.pick(ahead), rows.pick(tied)
+    own, firsts = rows.pick(scores), rows.spread(batch.starts[:-1])
     if not batch.uniform:  # so that a window from the last impression's first row fits
         scores = np.concatenate([scores, scores[: batch.longest]])
     counter = np.min_scalar_type(batch.longest)
     ahead, tied = np.empty(len(rows), counter), np.empty(len(rows), counter)
-    own, firsts = rows.pick(scores[: len(batch.position)]), rows.spread(batch.starts[:-1])
     for part, width in _alike_in_length(lengths, len(rows)):
-        others = np.ascontiguousarray(
-            _windows(scores, width)[firsts[part]].view(scores.dtype).reshape(-1, width).T
-        )
+        others = _lists(scores, firsts[part], width)
         higher, equal = others > own[part], others == own[part]
         if isinstance(lengths, np.ndarray):
-            inside = np.arange(width, dtype=counter)[:, None] < lengths[part].astype(counter)
+            inside = np.less(
+                np.arange(width, dtype=counter)[:, None],
+                lengths[part].astype(counter),
+                out=np.empty_like(higher),
+            )
             higher &= inside
             equal &= inside
         ahead[part] = higher.view(np.uint8).sum(axis=0, dtype=counter)
@@ -78,10 +93,13 @@ def rows_ahead(scores: Array, rows: Selection) -> tuple[Array, Array]:
     return ahead, tied
 
 
-def _windows(scores: Array, width: int) -> Array:
-    """Each row with those after it as one item, which numpy copies in one step."""
+def _lists(scores: Array, firsts: Array, width: int) -> Array:
+    """A column of `width` scores from each of these rows on, laid out along its longer side."""
+    # Each row with those after it is one item, which numpy copies in one step.
     size = scores.itemsize
-    return np.ndarray(len(scores) - width + 1, f"V{width * size}", scores, strides=(size,))
+    windows = np.ndarray(len(scores) - width + 1, f"V{width * size}", scores, strides=(size,))
+    grid: Array = windows[firsts].view(scores.dtype).reshape(-1, width).T
+    return grid if width > _WIDE else np.ascontiguousarray(grid)
 
 
 def _alike_in_length(lengths: Array | int, count: int) -> Iterator[tuple[Array | slice, int]]:

@@ -48,6 +48,11 @@ class Order:
         values = discount.values.take(np.arange(self.batch.deepest + 1), axis=1, mode="clip")
         return values.min(axis=0), values.max(axis=0)
 
+    @property
+    def moved(self) -> Array | None:
+        """The rows that may not have their logged place. None if any may not."""
+        return None
+
     def unshown(self, discount: Discount) -> Array | None:
         """Per impression, the discount on used positions where it puts an unshown document."""
         return None

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ranklens.arrays import ragged
+from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.rows import Rows
 from ranklens.storage.locations import Location
@@ -38,16 +38,15 @@ class SumWriter:
         self._writer = SpillWriter(folder, buffer_bytes=0)
         self._home = home
         self._known = Rows()
+        self._sums: dict[str, Array] = {}
         self._index: KeyIndex | None = None
         self._new: list[Rows] = []
 
     def add(self, rows: Rows) -> None:
         if self._index:
             found = self._index.find(rows["key"])
-            known = np.flatnonzero(found != self._index.absent)
-            for name, column in self._known.items():
-                if name.startswith("sum:"):
-                    np.add.at(column, found.take(known), rows[name].take(known))
+            for name, column in self._sums.items():
+                np.add.at(column, found, rows[name])
             rows = rows.filter(found == self._index.absent)
         if rows.count:
             self._new.append(rows)
@@ -56,16 +55,24 @@ class SumWriter:
             if sum(column.nbytes for column in self._known.values()) > MEMORY_BYTES:
                 self._spill()
             else:
-                self._index = KeyIndex(self._known["key"])
+                self._reindex()
+
+    def _reindex(self) -> None:
+        """Each sum gets a spare last entry, to take the rows whose key is not known."""
+        self._index = KeyIndex(self._known["key"])
+        self._sums = {n: np.append(c, 0) for n, c in self._known.items() if n.startswith("sum:")}
+        self._known |= {name: column[:-1] for name, column in self._sums.items()}
 
     def _learn(self) -> None:
         if self._new:
             new = summed([Rows.concat(self._new)])
+            # Rows with one home tend to come together, so their sums should share cache lines.
+            new = new.take(ragged.sort_order(new[self._home] >> np.uint64(44)))
             self._known = Rows.concat([self._known, new]) if self._known else new
             self._new = []
 
     def _spill(self) -> None:
-        known, self._known, self._index = self._known, Rows(), None
+        known, self._known, self._sums, self._index = self._known, Rows(), {}, None
         if known:
             self._writer.add(known, known[self._home])
 
