@@ -66,7 +66,7 @@ class Input(ABC):
         largest = first_reader(sorted(sources, key=lambda source: -source.size), self.dialect)
         per_byte = max(1, largest.rows) / max(1, largest.source.size)
         total = per_byte * sum(source.size for source in sources)
-        target = max(SHARD_ROWS, total / (jobs * 12))
+        target = max(SHARD_ROWS, total / (jobs * 4))
         groups: list[tuple[list[Piece], float]] = []
         for number, source in enumerate(sources):
             rows = source.size * per_byte
