@@ -43,6 +43,12 @@ CASES = [
     Case("ranks", Shape(given_as="rank"), peers=True),
     Case("runs", Shape(given_as="run"), reads=PAIRS, peers=True),
     Case("runs, text ids", replace(TEXT, given_as="run"), reads=PAIRS, peers=True),
+    Case(
+        "runs, other documents",
+        Shape(given_as="run", other_documents=True),
+        reads=PAIRS,
+        peers=True,
+    ),
     Case("shuffled rows", Shape(order="shuffled"), peers=True),
     Case("compare", command="compare"),
     Case("diagnose", command="diagnose", reads=PAIRS),
@@ -74,6 +80,9 @@ CASES = [
     Case("clicked ids", Shape(layout="clicked"), "-c rewarded=click", ("doc_id",)),
     Case("lists in CSV", Shape(layout="lists", suffix="csv")),
     Case("events", Shape(layout="events"), "--events events.parquet", ("doc_id",)),
+    Case(
+        "events, text ids", replace(TEXT, layout="events"), "--events events.parquet", ("doc_id",)
+    ),
     Case(
         "run by impression",
         Shape(layout="run by impression"),

@@ -8,12 +8,27 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+FEW_VALUES = ("query_id", "market")  # as text, these are faster to read as dictionaries
+
 
 def parquet(path, groups, wanted, threads):
     file = pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20)
+    kinds = {(field.name, field.type) for field in file.schema_arrow}
+    if coded := [name for name in FEW_VALUES if (name, pa.string()) in kinds]:
+        file = pq.ParquetFile(
+            path,
+            metadata=file.metadata,
+            read_dictionary=coded,
+            pre_buffer=False,
+            buffer_size=1 << 20,
+        )
+    group = file.metadata.row_group(0)
+    values = max(group.column(number).num_values for number in range(group.num_columns))
     paths = [column.path for column in file.schema]
     used = [p for p in paths if path.parent.name != "log" or wanted & set(p.split("."))]
-    for _ in file.iter_batches(1 << 18, groups, used, use_threads=threads):
+    for _ in file.iter_batches(
+        (1 << 18) * group.num_rows // values, groups, used, use_threads=threads
+    ):
         pass
 
 

@@ -18,6 +18,7 @@ class Shape:
     click_rate: float = 0.07
     candidates: int = 2
     given_as: str = "score"  # or rank, or run
+    other_documents: bool = False  # runs lack a fifth of the shown ones, and list as many more
     near_production: bool = False
     text_ids: bool = False
     extras: tuple[str, ...] = ()
@@ -67,7 +68,8 @@ def runs(shape):
     docs = np.arange(quality.size)
     for name in shape.names:
         rank = _places(quality + rng.normal(0, 0.6, quality.shape)).ravel()
-        ids = labelled(shape, "query ", docs // quality.shape[1]), labelled(shape, "doc-", docs)
+        listed = docs + docs.size * (rng.random(docs.size) < 0.2) if shape.other_documents else docs
+        ids = labelled(shape, "query ", docs // quality.shape[1]), labelled(shape, "doc-", listed)
         yield name, pa.table({"query_id": ids[0], "doc_id": ids[1], "rank": rank})
 
 

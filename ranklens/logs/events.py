@@ -42,6 +42,9 @@ class EventRows(Input):
     timed: bool
 
     def roles(self, reader: Reader) -> dict[str, tuple[str, ...]]:
+        return reader.find(self._roles)
+
+    def _roles(self, reader: Reader) -> dict[str, tuple[str, ...]]:
         columns = Columns(reader, self.mapping, "events.")
         required = ["impression", "doc", *(["time"] if self.timed else [])]
         roles = {role: columns.role(role) for role in (*required, "reward")}
@@ -53,11 +56,7 @@ class EventRows(Input):
         return {role: names for role, names in roles.items() if names}
 
     def bind(self, reader: Reader, number: int) -> tuple[Wanted, Convert]:
-        try:
-            roles = self.roles(reader)
-        except RanklensError:
-            reader.look_further()
-            roles = self.roles(reader)
+        roles = self.roles(reader)
         names = [name for columns in roles.values() for name in columns]
         wanted: dict[str, Literal["number", "text"]] = dict.fromkeys(names, "text")
         return wanted, partial(self._convert, roles)

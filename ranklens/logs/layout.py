@@ -57,13 +57,12 @@ class LayoutFinder:
             raise RanklensError("--window limits how late an event may come, so it needs --events.")
 
     def layout(self, reader: Reader) -> Layout:
+        return reader.find(self._remembered)
+
+    def _remembered(self, reader: Reader) -> Layout:
         shape = (*reader.columns.items(), *reader.source.partition)
         if shape not in self._known:
-            try:
-                self._known[shape] = self._find(reader)
-            except RanklensError:
-                reader.look_further()
-                return self._find(reader)
+            self._known[shape] = self._find(reader)
         return self._known[shape]
 
     def _find(self, reader: Reader) -> Layout:

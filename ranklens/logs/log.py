@@ -129,10 +129,9 @@ class Log:
         timed = parse_window(options.window) is not None
         events = EventRows(dialect, mapping, parse_prices(options.rewards), timed)
         reader = first_reader(sources, dialect)
-        events.bind(reader, 0)
-        self.columns |= {
-            f"events.{r}": ",".join(names) for r, names in events.roles(reader).items()
-        }
+        with decoding(reader.source):
+            roles = events.roles(reader)
+        self.columns |= {f"events.{role}": ",".join(names) for role, names in roles.items()}
         return events, sources
 
     def no_event_matches(self) -> RanklensError:

@@ -29,6 +29,10 @@ class RunLayout:
 
     @staticmethod
     def find(reader: Reader, mapping: dict[str, str]) -> "RunLayout":
+        return reader.find(partial(RunLayout._among_columns, mapping))
+
+    @staticmethod
+    def _among_columns(mapping: dict[str, str], reader: Reader) -> "RunLayout":
         columns = Columns(reader, mapping, "run.")
         impression = () if mapping.get("run.query") else columns.role("impression")
         key = impression or columns.role("query")

@@ -400,3 +400,10 @@ def test_a_table_whose_dictionary_holds_a_value_twice():
     twice = pa.DictionaryArray.from_arrays(codes, devices * 2)
     found = ranklens.estimate(log.drop_columns("device").append_column("device", twice), **OPTIONS)
     assert_same_numbers(found, ranklens.estimate(log, **OPTIONS))
+
+
+def test_a_run_whose_first_lines_list_nothing(tmp_path):
+    silent = [{"query_id": f"unanswered {number}"} for number in range(12_000)]
+    lists = [{"query_id": query, "doc_id": docs} for query, docs in ranked_run().items()]
+    found = ranklens.estimate(table(LOG), run=save(silent + lists, tmp_path / "run.jsonl"))
+    assert_same_numbers(found, ranklens.estimate(table(LOG), run=table(RUN)))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,8 @@ from ranklens.errors import RanklensError, quote
 from ranklens.logs.sources import Source
 
 CHUNK_ROWS = 1 << 19
+
+Found = TypeVar("Found")
 
 Span = tuple[int, int]
 """A part of a file that can be read on its own: row groups, bytes or rows."""
@@ -62,6 +64,14 @@ class Reader(ABC):
 
     def look_further(self) -> None:  # noqa: B027
         """Search for more columns, in a format whose first lines need not name them all."""
+
+    def find(self, among_columns: Callable[["Reader"], Found]) -> Found:
+        """Look for some columns, and if that fails once more after looking further."""
+        try:
+            return among_columns(self)
+        except RanklensError:
+            self.look_further()
+            return among_columns(self)
 
     def sample(self, column: str) -> list[str]:
         """The first values of a text column."""
