@@ -14,7 +14,8 @@ from ranklens.options import LOGGED
 from ranklens.rankers.metrics import Metric
 from ranklens.results import Estimate, Weights
 from ranklens.simulation.scenario import Scenario
-from ranklens.simulation.simulator import Simulator, gathered
+from ranklens.simulation.simulator import Simulator
+from ranklens.simulation.truth import gathered
 from ranklens.simulation.world import Policy, World
 
 __all__ = [

@@ -6,6 +6,7 @@ import numpy as np
 
 import ranklens
 from ranklens.rankers.metrics import Metric
+from ranklens.simulation.truth import truth_of
 from studies.common import log_of, over_seeds, print_table, simulator
 
 WORLDS = {
@@ -22,8 +23,8 @@ ESTIMATORS = ("ips", "snips", "ips, clip 5", "pooled", "cascade", "probability")
 @cache
 def world_of(name):
     source = simulator(impressions=3000, **WORLDS[name])
-    truths = source.truth([Metric("dcg", 5)]) + (
-        source.truth([Metric("clicks", 10)]) if "shuffled" in name else []
+    truths = truth_of(source, [Metric("dcg", 5)]) + (
+        truth_of(source, [Metric("clicks", 10)]) if "shuffled" in name else []
     )
     return source, {truth.metric: truth for truth in truths if truth.ranker == "new"}
 

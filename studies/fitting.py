@@ -8,6 +8,7 @@ import numpy as np
 
 import ranklens
 from ranklens.rankers.metrics import Metric
+from ranklens.simulation.truth import truth_of
 from studies.common import log_of, over_seeds, print_table, simulator
 
 DESIGNS = {
@@ -50,7 +51,7 @@ def fit_trial(name, seed):
 def use_trial(seed):
     """Whether the true difference is covered with the fit's uncertainty, and without it."""
     source = source_of("two rankers, 10,000 impressions")
-    logged, new = source.truth([Metric("dcg", 10)])
+    logged, new = truth_of(source, [Metric("dcg", 10)])
     later = log_of(simulator(loggers=2, impressions=30_000), seed + 10**6)
     with tempfile.TemporaryDirectory() as folder:
         fit = ranklens.propensity(log_of(source, seed), output=Path(folder, "p.csv"))

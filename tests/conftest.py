@@ -5,8 +5,8 @@ import tempfile
 
 import pytest
 
-from ranklens.logs import inputs
 from ranklens.logs.formats import base, text
+from ranklens.logs.inputs import shards
 from ranklens.storage import spill, sums
 
 pytest.register_assert_rewrite("tests.support")
@@ -29,7 +29,7 @@ def shrink(monkeypatch):
 
     def to(rows):
         monkeypatch.setattr(base, "CHUNK_ROWS", rows)
-        monkeypatch.setattr(inputs, "SHARD_ROWS", rows * 2)
+        monkeypatch.setattr(shards, "SHARD_ROWS", rows * 2)
         monkeypatch.setattr(text, "BLOCK_BYTES", rows * 30)
         monkeypatch.setattr(spill, "PARTITION_ROWS", rows * 3)
         monkeypatch.setattr(sums, "MEMORY_BYTES", rows * 50)

@@ -21,8 +21,8 @@ from ranklens.estimators.pooled import Pool
 from ranklens.estimators.randomised import RandomisedCollector
 from ranklens.fitting.likelihood import likelihoods_of
 from ranklens.fitting.pairs import Design, PairCollector
-from ranklens.logs.sources import Source
-from ranklens.logs.values import id_text
+from ranklens.logs.columns.values import id_text
+from ranklens.logs.formats.sources import Source
 from ranklens.results import Mover, Result
 from ranklens.stats import saved
 from ranklens.stats.summary import Summary

@@ -13,8 +13,8 @@ from ranklens.estimators.traffic import TrafficCollector
 from ranklens.fitting.curve import THIN, Unmeasurable, fit_curve
 from ranklens.fitting.likelihood import likelihoods_of
 from ranklens.fitting.pairs import Design, PairCollector
-from ranklens.logs.curves import check_key_names
-from ranklens.logs.layout import Needs
+from ranklens.logs.columns.layout import Needs
+from ranklens.logs.inputs.curves import check_key_names
 from ranklens.results import PropensityResult, segment_text
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.spill import Spill

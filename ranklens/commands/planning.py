@@ -8,12 +8,12 @@ from ranklens.estimators import randomised
 from ranklens.estimators.click_models import ClickModel
 from ranklens.estimators.extremes import pairs_to_watch
 from ranklens.estimators.plan import Plan
-from ranklens.logs.cells import parse_prices
-from ranklens.logs.conditions import Condition
-from ranklens.logs.curves import Curve, read_curves
-from ranklens.logs.events import parse_window
-from ranklens.logs.layout import Needs
-from ranklens.logs.roles import parse_mapping
+from ranklens.logs.columns.cells import parse_prices
+from ranklens.logs.columns.conditions import Condition
+from ranklens.logs.columns.layout import Needs
+from ranklens.logs.columns.roles import parse_mapping
+from ranklens.logs.inputs.curves import Curve, read_curves
+from ranklens.logs.inputs.events import parse_window
 from ranklens.options import Options
 from ranklens.rankers.candidates import Ranker, named_candidates
 from ranklens.rankers.metrics import Metric

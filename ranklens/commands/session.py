@@ -2,29 +2,26 @@
 
 import os
 import sys
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from ranklens.analysis.log_health import check_something_left, sampling_in
+from ranklens.analysis.receipts import checked
 from ranklens.engine.cluster import cluster_at
 from ranklens.engine.forks import Forks
 from ranklens.engine.scan import scan
 from ranklens.engine.tasks import Job
 from ranklens.engine.workers import Progress, Threads, Workers
 from ranklens.errors import RanklensError
-from ranklens.logs.layout import Needs
+from ranklens.logs.columns.layout import Needs
+from ranklens.logs.formats.sources import Source, find_sources
+from ranklens.logs.grouping.receipt import Receipt
 from ranklens.logs.log import Log
-from ranklens.logs.receipt import Receipt
-from ranklens.logs.sources import Source, find_sources
 from ranklens.options import Options
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
 from ranklens.storage.scratch import scratch_folder
-
-_ROWS_TO_JUDGE = 200  # fewer may have gaps by chance
 
 
 @dataclass(frozen=True)
@@ -33,9 +30,7 @@ class Request:
     options: Options
     progress: Progress | None = None
     may_fork: bool = False  # the process is ranklens's own
-    other_outputs: Mapping[str, str] = field(
-        default_factory=dict
-    )  # that the caller will write, by option
+    other_outputs: Mapping[str, str] = field(default_factory=dict)  # the caller's, by option
 
 
 @dataclass(frozen=True)
@@ -64,40 +59,8 @@ class Session:
     def read(self, log: Log, job: Job) -> tuple[Harvest, Receipt]:
         """Run the job, and refuse a log of which too little could be used."""
         harvest, receipt = scan(log, job, self.workers, self.scratch)
-        found, first = receipt.counts, log.sources[0].name
-        name = first if len(log.sources) == 1 else f"{first} and {len(log.sources) - 1:,} more"
         traffic = harvest.tallies.tables.get("traffic")
-        if (
-            found["events"]
-            and not found["matched_events"]
-            and (traffic or found["open_window_impressions"])
-        ):
-            raise log.no_event_matches()
-        check_something_left(name, found, traffic and traffic.of(None))
-        if found["rewarded_ids"] == found["unmatched_rewarded_ids"] > 0:
-            raise RanklensError(
-                f"{name}: none of the ids in column {log.layout.roles['rewarded']!r} is in its "
-                f"row's {log.layout.roles['doc']!r}. If the column holds a reward per document, "
-                "use -c reward=."
-            )
-        # Names of files and kinds of event served only the checks, and need not reach a summary.
-        counts = Counter(
-            {key: n for key, n in found.items() if not key.startswith(("unfinished:", "event:"))}
-        )
-        counts.update(
-            files=len(log.sources),
-            unfinished_files=sum(key.startswith("unfinished:") for key in found),
-        )
-        assert traffic
-        whole = [
-            traffic.of(None).total(n) for n in ("shown_rows", "spanned_positions", "rewarded_rows")
-        ]
-        for file, rows in receipt.rows.items() or [
-            (0, whole)
-        ]:  # good files must not hide a bad one
-            if rows[0] >= _ROWS_TO_JUDGE and not self.options.allow_gaps and sampling_in(*rows):
-                counts[f"sampled:{os.path.basename(log.sources[file].name)}"] = 1
-        return harvest, Receipt(+counts, receipt.sums, receipt.sample)
+        return harvest, checked(receipt, log, traffic, self.options.allow_gaps)
 
 
 def _workers(request: Request) -> AbstractContextManager[Workers]:

@@ -13,6 +13,7 @@ from ranklens.rankers.metrics import Metric
 from ranklens.results import LogSize, SimulationResult
 from ranklens.simulation.scenario import Scenario
 from ranklens.simulation.simulator import Simulator
+from ranklens.simulation.truth import truth_of
 from ranklens.simulation.writing import suffix_of, write_tables
 from ranklens.storage.locations import Location
 
@@ -20,7 +21,7 @@ from ranklens.storage.locations import Location
 def run(out: str, scenario: Scenario, progress: Progress | None = None) -> SimulationResult:
     suffix, simulator = suffix_of(out), Simulator.of(scenario)
     metrics = list(map(Metric.parse, scenario.metric)) or [Metric("dcg", 10), Metric("dcg", 5)]
-    truth = simulator.truth(metrics)
+    truth = truth_of(simulator, metrics)
     runs = {name: f"{out.removesuffix(suffix)}.{name}{suffix}" for name in simulator.runs}
     log = Location.of(out)
     log.check_writable("OUT")
@@ -34,7 +35,7 @@ def run(out: str, scenario: Scenario, progress: Progress | None = None) -> Simul
         )
         for name, path in runs.items():
             write_tables(
-                iter([simulator.run_table(name)]),
+                iter([simulator.runs[name].as_run()]),
                 suffix,
                 files.enter_context(Location.of(path).replacing()),
             )

@@ -8,12 +8,12 @@ from pyarrow import fs
 
 from ranklens.commands.planning import Intent
 from ranklens.errors import RanklensError
+from ranklens.logs.columns.roles import parse_mapping
 from ranklens.logs.formats.base import fold
 from ranklens.logs.formats.opening import decoding
+from ranklens.logs.formats.sources import Source
+from ranklens.logs.grouping.receipt import ALL_FILES, Receipt
 from ranklens.logs.log import Log
-from ranklens.logs.receipt import ALL_FILES, Receipt
-from ranklens.logs.roles import parse_mapping
-from ranklens.logs.sources import Source
 from ranklens.stats import saved
 from ranklens.stats.summary import Fingerprint, Summary, brief
 from ranklens.storage.locations import Location

@@ -9,13 +9,13 @@ from ranklens.engine.ledger import Ledger, Scattered, recurring_keys
 from ranklens.engine.tasks import Job, Outcome, Spilled
 from ranklens.engine.workers import Workers, dealt
 from ranklens.errors import RanklensError
-from ranklens.logs.events import check_one_kind
 from ranklens.logs.formats.base import SplitInsideQuotes
-from ranklens.logs.inputs import Input
+from ranklens.logs.formats.sources import Source
+from ranklens.logs.grouping.receipt import Receipt
+from ranklens.logs.grouping.repeats import NeedsIdentities
+from ranklens.logs.inputs.events import check_one_kind
+from ranklens.logs.inputs.shards import Input
 from ranklens.logs.log import Log
-from ranklens.logs.receipt import Receipt
-from ranklens.logs.repeats import NeedsIdentities
-from ranklens.logs.sources import Source
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, partitions

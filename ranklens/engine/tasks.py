@@ -13,12 +13,12 @@ from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows, row_keys
 from ranklens.engine.ledger import Ledger, LedgerWriter, Scattered
 from ranklens.engine.workers import pulse
-from ranklens.logs.assembly import Assembler, Joined
 from ranklens.logs.batch import Batch
-from ranklens.logs.impressions import Impressions
-from ranklens.logs.inputs import Input, Shard
-from ranklens.logs.log_rows import LogRows
-from ranklens.logs.receipt import Receipt
+from ranklens.logs.grouping.assembly import Assembler, Joined
+from ranklens.logs.grouping.impressions import Impressions
+from ranklens.logs.grouping.receipt import Receipt
+from ranklens.logs.inputs.log_rows import LogRows
+from ranklens.logs.inputs.shards import Input, Shard
 from ranklens.logs.run_table import RunLists, RunTable
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location

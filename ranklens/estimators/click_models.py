@@ -9,7 +9,7 @@ from ranklens.arrays import Array, ragged
 from ranklens.errors import RanklensError, quote
 from ranklens.estimators.segments import segments_in
 from ranklens.logs.batch import Batch
-from ranklens.logs.curves import Curve
+from ranklens.logs.inputs.curves import Curve
 from ranklens.rankers.selection import Selection
 
 BINS_PER_DOUBLING = 128

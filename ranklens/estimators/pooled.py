@@ -27,7 +27,7 @@ from ranklens.estimators.terms import (
     weight_sums,
 )
 from ranklens.logs.batch import Batch
-from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.columns.cells import UNSHOWN
 from ranklens.options import LOGGED
 from ranklens.rankers.orders import Order
 from ranklens.rankers.selection import Selection

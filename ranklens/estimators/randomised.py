@@ -16,7 +16,7 @@ from ranklens.estimators.terms import (
     weight_sums,
 )
 from ranklens.logs.batch import Batch
-from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.columns.cells import UNSHOWN
 from ranklens.options import LOGGED
 from ranklens.rankers.selection import Selection
 from ranklens.stats.table import Column, Table

@@ -9,7 +9,7 @@ from ranklens.arrays.ragged import sums_at
 from ranklens.estimators.click_models import CurveLooks, Looks
 from ranklens.estimators.segments import Units, units_in
 from ranklens.logs.batch import Batch
-from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.columns.cells import UNSHOWN
 from ranklens.options import LOGGED
 from ranklens.rankers.orders import Order
 from ranklens.rankers.selection import Selection

@@ -8,7 +8,7 @@ import numpy as np
 from ranklens.arrays import Array
 from ranklens.errors import listing
 from ranklens.fitting.likelihood import Likelihood
-from ranklens.logs.curves import Curve
+from ranklens.logs.inputs.curves import Curve
 from ranklens.stats.distributions import chi_square_tail
 
 THIN = 20

@@ -15,7 +15,7 @@ from ranklens.arrays.rows import Rows
 from ranklens.engine.workers import pulse
 from ranklens.estimators.segments import segment_keys, segments_in
 from ranklens.logs.batch import Batch
-from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.columns.cells import UNSHOWN
 from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import id_keys
-from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.columns.cells import UNSHOWN
 from ranklens.logs.run_table import RunTable
 
 

@@ -10,18 +10,18 @@ import pyarrow as pa
 
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError, quote
-from ranklens.logs.assembly import Assembler
-from ranklens.logs.cells import Cells, parse_prices
-from ranklens.logs.events import EventRows, parse_window
+from ranklens.logs.columns.cells import Cells, parse_prices
+from ranklens.logs.columns.layout import Layout, LayoutFinder, Needs
+from ranklens.logs.columns.roles import expected_names, parse_mapping, watched_names
 from ranklens.logs.formats.base import Dialect, Reader, Wanted
 from ranklens.logs.formats.opening import decoding
-from ranklens.logs.inputs import Piece, Shard, cells_of, first_reader
-from ranklens.logs.layout import Layout, LayoutFinder, Needs
-from ranklens.logs.log_rows import LogRows
-from ranklens.logs.roles import expected_names, parse_mapping, watched_names
+from ranklens.logs.formats.sources import Source, find_sources, without_repeats
+from ranklens.logs.grouping.assembly import Assembler
+from ranklens.logs.inputs.events import EventRows, parse_window
+from ranklens.logs.inputs.log_rows import LogRows
+from ranklens.logs.inputs.runs import RunLayout, RunRows
+from ranklens.logs.inputs.shards import Piece, Shard, cells_of, first_reader
 from ranklens.logs.run_table import RunLists, RunTable
-from ranklens.logs.runs import RunLayout, RunRows
-from ranklens.logs.sources import Source, find_sources, without_repeats
 from ranklens.options import Options
 from ranklens.storage.locations import Location
 

@@ -7,7 +7,7 @@ import numpy as np
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import mix, pair_keys
 from ranklens.logs.batch import Batch
-from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.columns.cells import UNSHOWN
 from ranklens.logs.run_table import UNRANKED, set_digests
 from ranklens.rankers.metrics import Discount
 from ranklens.rankers.orders import Candidate, Exposure, Order

@@ -8,7 +8,7 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.logs.batch import Batch
-from ranklens.logs.cells import UNSHOWN
+from ranklens.logs.columns.cells import UNSHOWN
 from ranklens.logs.run_table import UNRANKED
 from ranklens.rankers.metrics import Discount
 from ranklens.rankers.selection import Selection

@@ -1,4 +1,4 @@
-"""Traffic in a world, a block at a time, and the values that its estimates should find."""
+"""Traffic in a world, a block at a time."""
 
 import math
 from collections.abc import Iterator
@@ -10,17 +10,15 @@ import pyarrow as pa
 from ranklens.arrays import Array
 from ranklens.arrays.keys import mix
 from ranklens.errors import RanklensError, quote
-from ranklens.logs.values import MICROS_PER_DAY, parse_time
+from ranklens.logs.columns.values import MICROS_PER_DAY, parse_time
 from ranklens.options import LOGGED
-from ranklens.rankers.metrics import Metric
-from ranklens.results import Truth
 from ranklens.simulation.scenario import Scenario
 from ranklens.simulation.world import Policy, World
 
 BLOCK_ROWS = 500_000
 _GRADED, _GRADED_SHARES = np.array([1, 2, 5], np.int8), np.array([0.7, 0.2, 0.1])
 _REVENUE_SPREAD = 1.5
-_MEAN_REWARD = {
+MEAN_REWARD = {
     "click": 1.0,
     "graded": float(_GRADED @ _GRADED_SHARES),
     "revenue": math.exp(_REVENUE_SPREAD**2 / 2),
@@ -98,9 +96,6 @@ class Simulator:
 
     def table(self) -> pa.Table:
         return pa.concat_tables(self.blocks())
-
-    def run_table(self, name: str) -> pa.Table:
-        return self.runs[name].as_run()
 
     def blocks(self) -> Iterator[pa.Table]:
         rng, total = np.random.default_rng([self.scenario.seed, 0x5EED]), self.scenario.impressions
@@ -182,45 +177,6 @@ class Simulator:
             else rng.lognormal(0, _REVENUE_SPREAD, count)
         )
         return reward
-
-    def truth(self, metrics: list[Metric]) -> list[Truth]:
-        world, depth, scenario = self.world, self.depth, self.scenario
-        shown_share = np.mean(
-            [logger.order.argsort(axis=1) < depth for logger in self.loggers], axis=0
-        )
-        logged = np.mean([world.by_place(logger)[:depth] for logger in self.loggers], axis=0)
-        swapped = np.append(logged.mean(), logged[1:] + (logged[0] - logged[1:]) / depth)
-        logged = logged + scenario.swaps * (swapped - logged)
-        logged = logged + scenario.shuffled * (logged.mean() - logged)
-        policies = (self.scores | self.runs).items()
-        places = {LOGGED: (logged, logged)} | {
-            n: (world.by_place(p, shown_share), world.by_place(p)) for n, p in policies
-        }
-        truths = []
-        for metric in metrics:
-            if metric.family == "clicks" and scenario.continuation:
-                raise RanklensError(
-                    "clicks@k needs a chance of looking per position, which cascade users lack."
-                )
-            for ranker, (seen, whole) in places.items():
-                gain, value = (gathered(metric, each, self.propensities) for each in (seen, whole))
-                mean, total = _MEAN_REWARD[scenario.rewards], float(logged.sum())
-                truths.append(
-                    Truth(
-                        ranker,
-                        str(metric),
-                        gain * mean,
-                        gain / total if total else None,
-                        value * mean,
-                    )
-                )
-        return truths
-
-
-def gathered(metric: Metric, by_place: Array, propensities: Array | None = None) -> float:
-    """The metric of an order with this attractiveness at each place."""
-    discounts = metric.discount(propensities).values.mean(axis=0)
-    return float(discounts.take(np.arange(1, len(by_place) + 1), mode="clip") @ by_place)
 
 
 def _named(option: str, items: tuple[str, ...], default: float, most: float) -> dict[str, float]:

@@ -1,1 +1,1 @@
-"""One reader per file format. Each gives named Arrow columns, a chunk at a time."""
+"""Step 1: files and tables, whatever their format, as chunks of Arrow columns."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens.errors import RanklensError, quote
-from ranklens.logs.sources import Source
+from ranklens.logs.formats.sources import Source
 
 CHUNK_ROWS = 1 << 19
 

@@ -20,7 +20,7 @@ from ranklens.logs.formats.base import (
     is_text,
     plain,
 )
-from ranklens.logs.sources import Source
+from ranklens.logs.formats.sources import Source
 
 _CHUNK_ROW_BYTES = 18
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")

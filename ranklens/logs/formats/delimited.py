@@ -15,8 +15,8 @@ from ranklens.logs.formats import text
 from ranklens.logs.formats.base import Chunk, Dialect, Reader, Span, SplitInsideQuotes, Wanted
 from ranklens.logs.formats.csv_blocks import BlockParser
 from ranklens.logs.formats.header import find_header
+from ranklens.logs.formats.sources import Source
 from ranklens.logs.formats.text import Block, TextFile
-from ranklens.logs.sources import Source
 
 _PADDING = ' \t\r"\u00a0'
 
@@ -52,9 +52,8 @@ class DelimitedReader(Reader):
         kinds = {"whole": pa.int32(), "number": pa.float64(), "text": pa.string()}
         types = {self._names.index(name): kinds[kind] for name, kind in wanted.items()}
         unclosed: Block | None = None
-        smaller = (
-            3 if set(wanted.values()) == {"text"} else 1
-        )  # lists as text grow when they are split
+        # Lists as text grow when they are split.
+        smaller = 3 if set(wanted.values()) == {"text"} else 1
         for block in self._file.blocks(self._start, span, smaller):
             if unclosed:
                 block = Block(unclosed.data + block.data, unclosed.offset)

@@ -10,8 +10,8 @@ import pyarrow.json as arrow_json
 
 from ranklens.errors import RanklensError
 from ranklens.logs.formats.base import Chunk, Dialect, NestedReader, Span, Wanted, fold, is_list
+from ranklens.logs.formats.sources import Source
 from ranklens.logs.formats.text import Block, TextFile
-from ranklens.logs.sources import Source
 
 _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.string()}
 

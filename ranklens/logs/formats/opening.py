@@ -8,8 +8,8 @@ import pyarrow as pa
 from ranklens.errors import RanklensError
 from ranklens.logs.formats.base import Dialect, Reader
 from ranklens.logs.formats.columnar import ParquetReader, TableReader
+from ranklens.logs.formats.sources import Source
 from ranklens.logs.formats.text import TextFile
-from ranklens.logs.sources import Source
 from ranklens.storage.locations import Location
 
 _OTHER_FORMATS = {

@@ -8,7 +8,7 @@ import numpy as np
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import mix
 from ranklens.logs.batch import Batch
-from ranklens.logs.impressions import Impressions
+from ranklens.logs.grouping.impressions import Impressions
 
 SAMPLE_SIZE = 1024
 ALL_FILES = -1

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError
-from ranklens.logs.cells import Cells
+from ranklens.logs.columns.cells import Cells
 from ranklens.logs.formats import base
 from ranklens.logs.formats.base import Chunk, Dialect, Reader, Span, Wanted
 from ranklens.logs.formats.opening import decoding, open_reader
-from ranklens.logs.sources import Source
+from ranklens.logs.formats.sources import Source
 from ranklens.storage.spill import in_bulk
 
 SHARD_ROWS = 500_000

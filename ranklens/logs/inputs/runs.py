@@ -11,11 +11,11 @@ from ranklens.arrays import Array
 from ranklens.arrays.keys import id_keys
 from ranklens.arrays.rows import Rows, row_keys
 from ranklens.errors import RanklensError
-from ranklens.logs.cells import Cells
+from ranklens.logs.columns.cells import Cells
+from ranklens.logs.columns.lists import Items, holds_lists
+from ranklens.logs.columns.roles import Columns
 from ranklens.logs.formats.base import Chunk, Dialect, Reader, Wanted, is_list
-from ranklens.logs.inputs import Convert, Input
-from ranklens.logs.lists import Items, holds_lists
-from ranklens.logs.roles import Columns
+from ranklens.logs.inputs.shards import Convert, Input
 
 
 @dataclass(frozen=True)

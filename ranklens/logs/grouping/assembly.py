@@ -10,13 +10,15 @@ import pyarrow as pa
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.rows import Rows, changes, distinct
 from ranklens.errors import RanklensError, quote
-from ranklens.logs import repeats, values
 from ranklens.logs.batch import Batch, Labels
-from ranklens.logs.cells import FAULTS, UNSHOWN
-from ranklens.logs.events import parse_window, rewards_from
-from ranklens.logs.impressions import Impressions
-from ranklens.logs.layout import Layout, LayoutFinder
-from ranklens.logs.receipt import Receipt
+from ranklens.logs.columns import values
+from ranklens.logs.columns.cells import FAULTS, UNSHOWN
+from ranklens.logs.columns.layout import Layout, LayoutFinder
+from ranklens.logs.grouping import repeats
+from ranklens.logs.grouping.event_rewards import rewards_from
+from ranklens.logs.grouping.impressions import Impressions
+from ranklens.logs.grouping.receipt import Receipt
+from ranklens.logs.inputs.events import parse_window
 from ranklens.logs.run_table import RunTable
 from ranklens.options import MAX_IMPRESSION_ROWS
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import text_layout
-from ranklens.logs.cells import UNSHOWN, Cells
+from ranklens.logs.columns.cells import UNSHOWN, Cells
 from ranklens.logs.formats.base import Reader, is_list, is_text, plain
 from ranklens.options import MAX_IMPRESSION_ROWS
 

@@ -8,16 +8,13 @@ from typing import Literal
 
 import numpy as np
 
-from ranklens.arrays import Array
-from ranklens.arrays.keys import EMPTY_KEY, id_keys, mix, pair_keys
+from ranklens.arrays.keys import EMPTY_KEY, id_keys
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError, listing, quote
-from ranklens.logs.cells import Cells
+from ranklens.logs.columns.cells import Cells
+from ranklens.logs.columns.roles import Columns
 from ranklens.logs.formats.base import Chunk, Dialect, Reader, Wanted
-from ranklens.logs.impressions import Impressions
-from ranklens.logs.inputs import Convert, Input
-from ranklens.logs.lists import first_showings
-from ranklens.logs.roles import Columns
+from ranklens.logs.inputs.shards import Convert, Input
 
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 
@@ -92,25 +89,3 @@ def check_one_kind(counts: Counter[str], name: str) -> None:
             f"({listing((kind or 'none' for kind in kinds), 12)}). Say what each is worth, as in "
             f"--rewards {example}."
         )
-
-
-def rewards_from(
-    events: Rows, group: Impressions, window: int | None, counts: Counter[str]
-) -> Array:
-    """The strongest event on each row, of those that came within the window of its impression."""
-    if not events.count:
-        return np.zeros(group.rows.count, np.int8)
-    pairs = pair_keys(np.repeat(mix(group.keys), group.lengths), group.rows["identity"])
-    wanted = pair_keys(mix(events["key"]), events["doc"])
-    rows = first_showings(pairs, group.rows["position"], wanted)
-    counted = rows >= 0
-    counts["matched_events"] += int(counted.sum())
-    if window is not None:
-        delay = events["time"] - group.rows["time"].take(rows)
-        # An event a little before its impression is two clocks apart, and counts.
-        for name, outside in (("late_events", delay > window), ("early_events", delay < -window)):
-            counts[name] += int((counted & outside).sum())
-            counted &= ~outside
-    reward = np.zeros(group.rows.count, events["worth"].dtype)
-    np.maximum.at(reward, rows[counted], events["worth"][counted])
-    return reward

@@ -11,13 +11,13 @@ import numpy as np
 from ranklens.arrays import Array
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError, listing, quote
-from ranklens.logs import values
-from ranklens.logs.cells import UNSHOWN, Cells
+from ranklens.logs.columns import values
+from ranklens.logs.columns.cells import UNSHOWN, Cells
+from ranklens.logs.columns.roles import Columns
 from ranklens.logs.formats.base import Dialect, Reader, Wanted, fold
 from ranklens.logs.formats.opening import decoding
-from ranklens.logs.inputs import first_reader
-from ranklens.logs.roles import Columns
-from ranklens.logs.sources import find_sources
+from ranklens.logs.formats.sources import find_sources
+from ranklens.logs.inputs.shards import first_reader
 from ranklens.storage.locations import Location
 
 VALUE_COLUMN = {"pbm": "propensity", "cascade": "continuation"}

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from ranklens.arrays import Array
 from ranklens.arrays.rows import as_text
 from ranklens.errors import RanklensError, quote
-from ranklens.logs import values
-from ranklens.logs.cells import Cells
+from ranklens.logs.columns import values
+from ranklens.logs.columns.cells import Cells
 from ranklens.logs.formats.base import is_text
 
 BELOW, EQUAL, ABOVE, EMPTY = range(4)

@@ -7,8 +7,8 @@ import numpy as np
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows
-from ranklens.logs.cells import UNSHOWN
-from ranklens.logs.impressions import Impressions
+from ranklens.logs.columns.cells import UNSHOWN
+from ranklens.logs.grouping.impressions import Impressions
 
 
 class NeedsIdentities(Exception):

@@ -13,12 +13,12 @@ from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import id_keys, mix, pair_keys
 from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError
-from ranklens.logs import values
-from ranklens.logs.cells import UNSHOWN, Cells, parse_prices
+from ranklens.logs.columns import values
+from ranklens.logs.columns.cells import UNSHOWN, Cells, parse_prices
+from ranklens.logs.columns.layout import Layout, LayoutFinder
+from ranklens.logs.columns.lists import Items, as_lists, first_showings, lengths_of
 from ranklens.logs.formats.base import Chunk, Dialect, Reader, Wanted
-from ranklens.logs.inputs import Convert, Input
-from ranklens.logs.layout import Layout, LayoutFinder
-from ranklens.logs.lists import Items, as_lists, first_showings, lengths_of
+from ranklens.logs.inputs.shards import Convert, Input
 from ranklens.options import MAX_POSITION
 
 _ITEM_ROLES = ("doc", "position", "reward", "propensity", "logging_probability")

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ranklens.errors import RanklensError
-from ranklens.logs.conditions import Condition
+from ranklens.logs.columns.conditions import Condition
+from ranklens.logs.columns.lists import holds_lists
+from ranklens.logs.columns.roles import Columns, expected_names, parse_mapping
 from ranklens.logs.formats.base import Reader
-from ranklens.logs.lists import holds_lists
-from ranklens.logs.roles import Columns, expected_names, parse_mapping
 from ranklens.options import Options
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from ranklens.arrays import Array
 from ranklens.arrays.rows import as_text, distinct
 from ranklens.errors import RanklensError, quote
-from ranklens.logs import values
+from ranklens.logs.columns import values
 from ranklens.logs.formats.base import Reader
 from ranklens.options import MAX_POSITION
 

@@ -1,0 +1,1 @@
+"""Step 4: rows into whole impressions, and those into batches."""
