@@ -6,6 +6,8 @@ from ranklens.arrays import Array
 from ranklens.arrays.keys import mix
 from ranklens.arrays.ragged import true_rows
 
+_CACHED_SLOTS = (1 << 18) - 1  # up to this size, a sparser table with fewer levels is faster
+
 
 class KeyIndex:
     """Finds distinct, well-spread 64-bit keys. Keys that lose a slot go to a further level.
@@ -18,7 +20,7 @@ class KeyIndex:
         """By default a key's value is its place in `keys`. Values lie below `absent`."""
         self.absent = len(keys) if absent is None else absent
         values = np.arange(len(keys)) if values is None else values
-        wanted = max(len(keys) * (8 if len(keys) < 50_000 else 2), self.absent, 255)
+        wanted = max(2 * len(keys), min(16 * len(keys), _CACHED_SLOTS), self.absent, 255)
         self._bits = np.uint64(wanted.bit_length())
         slots, entries = self._slots(keys), keys << self._bits | values.astype(np.uint64)
         self._table = np.full(1 << int(self._bits), self.absent, np.uint64)
@@ -36,7 +38,9 @@ class KeyIndex:
         found: Array = keys << self._bits
         found ^= entries
         np.minimum(found, np.uint64(self.absent), out=found)
-        if self._next:  # where another key holds the slot, this one may have lost it
-            taken = true_rows((found == self.absent) & (entries != self.absent))
+        # Where another key holds the slot, this one may have lost it.
+        if self._next and len(
+            taken := true_rows((found == self.absent) & (entries != self.absent))
+        ):
             found[taken] = self._next.find(mix(keys.take(taken)))
         return found.view(np.int64)

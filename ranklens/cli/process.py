@@ -5,7 +5,9 @@ import os
 import signal
 import sys
 import threading
+from functools import partial
 from types import FrameType
+from typing import Any
 
 
 class Interrupted(BaseException):
@@ -74,9 +76,17 @@ def _keep_freed_memory() -> None:
     trim_threshold, mmap_threshold = -1, -3
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):
-        libc.mallopt(trim_threshold, 128 << 20)
+        libc.mallopt(trim_threshold, 96 << 20)
         libc.mallopt(mmap_threshold, 32 << 20)
-        os.register_at_fork(before=lambda: libc.malloc_trim(0))  # or each child would copy it
+        os.register_at_fork(before=partial(_release_freed_memory, libc))
+
+
+def _release_freed_memory(libc: Any) -> None:
+    """Or each child would copy it."""
+    import pyarrow
+
+    libc.malloc_trim(0)
+    pyarrow.default_memory_pool().release_unused()
 
 
 class _NoPandas:

@@ -37,7 +37,7 @@ def segment_keys(segments: Sequence[Segment]) -> Array:
     return mix(id_keys(pa.array([repr(segment).encode() for segment in segments], pa.binary())))
 
 
-def _buckets_of(ids: pa.Array) -> Array:
+def buckets_of(ids: pa.Array) -> Array:
     keys = id_keys(ids)
     return np.where(keys == EMPTY_KEY, OWN_UNIT, (mix(keys) >> np.uint64(54)).view(np.int64))
 
@@ -78,7 +78,7 @@ class Units:
 def units_in(batch: Batch, by: Sequence[str], tally: Tally, cluster: str = "impression") -> Units:
     segments, codes = segments_in(batch, by)
     numbers = tally.numbers(segments)
-    buckets = None if cluster == "impression" else _buckets_of(batch.ids[cluster])
+    buckets = None if cluster == "impression" else buckets_of(batch.ids[cluster])
     if len(segments) > 1:
         return Units(numbers.take(codes), len(tally.segments), buckets)
     return Units(np.full(len(batch), numbers[0]), len(tally.segments), buckets, int(numbers[0]))

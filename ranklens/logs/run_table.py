@@ -28,7 +28,6 @@ class RunLists:
     keys: Array  # one per list, mixed
     starts: Array
     docs: Array
-    pairs: Array  # of list and document
     first: Array  # the index in its list of the first document tied with this one
     tied: Array | None  # how many are, itself included; None if no two tie
 
@@ -36,15 +35,13 @@ class RunLists:
     def of(rows: Rows) -> "RunLists":
         if not rows.count:
             none = np.zeros(0, np.uint64)
-            return RunLists(none, np.zeros(1, np.int64), none, none, np.zeros(0, np.int32), None)
+            return RunLists(none, np.zeros(1, np.int64), none, np.zeros(0, np.int32), None)
         starts = ragged.runs_in(rows["key"])
         codes = distinct(pa.array(rows["key"].take(starts[:-1])))[1]
         lists = np.repeat(codes, np.diff(starts))
         rows = rows.take(ragged.order_by_value(lists, rows["order"]))
-        pairs = pair_keys(mix(rows["key"]), rows["doc"])
-        if len(again := ragged.repeated_rows(pairs)):  # a document keeps its first place
-            kept = np.delete(np.arange(len(pairs)), again)
-            rows, pairs = rows.take(kept), pairs[kept]
+        if len(again := ragged.repeated_rows(pair_keys(mix(rows["key"]), rows["doc"]))):
+            rows = rows.take(np.delete(np.arange(rows.count), again))  # a document counts once
         new_list = changes(rows["key"])
         starts = ragged.starts_at(new_list)
         first, tied = ragged.offsets(starts), None
@@ -52,7 +49,11 @@ class RunLists:
             ties = ragged.starts_at(new_place)
             first, tied = first - ragged.offsets(ties), np.repeat(np.diff(ties), np.diff(ties))
         first = np.minimum(first, UNRANKED - 1).astype(np.int32)
-        return RunLists(mix(rows["key"][starts[:-1]]), starts, rows["doc"], pairs, first, tied)
+        return RunLists(mix(rows["key"][starts[:-1]]), starts, rows["doc"], first, tied)
+
+    def pairs(self) -> Array:
+        """A key for each document in its list."""
+        return pair_keys(np.repeat(self.keys, np.diff(self.starts)), self.docs)
 
     def digests(self) -> Array:
         return set_digests(ragged.sums(mix(self.docs), self.starts), np.diff(self.starts))
@@ -70,7 +71,7 @@ class RunTable:
     def __init__(self, runs: Mapping[str, RunLists], reused: bool = False) -> None:
         self.runs = dict(runs)
         list_keys, self.lists, lists = _united([run.keys for run in runs.values()])
-        all_pairs, self.pairs, pairs = _united([run.pairs for run in runs.values()])
+        all_pairs, self.pairs, pairs = _united([run.pairs() for run in runs.values()])
         self.start, self.length, self.first, self.tied = {}, {}, {}, {}
         for (name, run), own_lists, own_pairs in zip(runs.items(), lists, pairs, strict=True):
             lengths = np.diff(run.starts).astype(np.int32)

@@ -64,15 +64,16 @@ class SumWriter:
         self._known |= {name: column[:-1] for name, column in self._sums.items()}
 
     def _learn(self) -> None:
+        self._sums, self._index = {}, None
         if self._new:
-            new = summed([Rows.concat(self._new)])
+            self._new = [Rows.concat(self._new)]
+            new = summed([self._new.pop()])
             # Rows with one home tend to come together, so their sums should share cache lines.
             new = new.take(ragged.sort_order(new[self._home] >> np.uint64(44)))
             self._known = Rows.concat([self._known, new]) if self._known else new
-            self._new = []
 
     def _spill(self) -> None:
-        known, self._known, self._sums, self._index = self._known, Rows(), {}, None
+        known, self._known = self._known, Rows()
         if known:
             self._writer.add(known, known[self._home])
 

@@ -22,7 +22,8 @@ from ranklens.logs.formats.base import (
 )
 from ranklens.logs.formats.sources import Source
 
-_CHUNK_ROW_BYTES = 18
+_CHUNK_ROW_BYTES = 18  # wider rows come in smaller chunks
+_TEXT_BYTES = 36
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
 
 
@@ -96,7 +97,9 @@ class ParquetReader(NestedReader):
     def _batch_size(self, group_number: int, wanted: Wanted, coded: list[str]) -> int:
         """Fewer rows where they are wide, or each holds a list."""
         kinds = [pa.int32() if name in coded else self.columns[name] for name in wanted]
-        width = sum(kind.bit_width / 8 if pa.types.is_primitive(kind) else 16 for kind in kinds)
+        width = sum(
+            kind.bit_width / 8 if pa.types.is_primitive(kind) else _TEXT_BYTES for kind in kinds
+        )
         rows = base.CHUNK_ROWS * min(1, _CHUNK_ROW_BYTES / width)
         if any(map(is_list, kinds)):
             group = self._file.metadata.row_group(group_number)
