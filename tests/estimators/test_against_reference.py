@@ -219,3 +219,18 @@ def test_runs_that_mostly_list_just_the_shown_documents(ties, odd_share):
     check(result, log, rankers | {"logged": reference.Logged()}, power)
     unlisted = sum(row["doc_id"] == 9 for row in log)
     assert result.counts["unranked_rows"] == {"first": unlisted, "second": unlisted}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_candidates_that_move_a_few_unrewarded_rows(seed):
+    """Only the search for extremes meets those rows, and the intervals depend on them."""
+    rng = random.Random(seed)
+    log = changed(tidy_log(seed, 300), new=lambda r: -r["position"], order=lambda r: r["position"])
+    quiet = [rows for rows in reference.impressions_of(log[500:]) if not rows[3]["click"]]
+    quiet = [rows for rows in quiet if not (rows[2]["click"] or rows[4]["click"])]
+    swapped, tied = rng.sample(quiet, 2)
+    swapped[3]["order"], swapped[4]["order"], tied[3]["new"] = 5, 4, tied[2]["new"]
+    result = ranklens.estimate(table(log), score="new", rank="order", eta=0.8, metric="dcg@5")
+    rankers = {"new": reference.Score("new"), "order": reference.Rank("order")}
+    check(result, log, rankers | {"logged": reference.Logged()}, power)
+    assert all(row.ci_low < 0 < row.ci_high for row in result.comparisons)
