@@ -7,7 +7,7 @@ from ranklens import results
 from ranklens.analysis.gate import REASONS
 from ranklens.analysis.log_health import COUNTS
 from ranklens.analysis.notices import NOTES, WARNINGS
-from ranklens.cli.app import COMMANDS, specs_of
+from ranklens.cli.invocation import COMMANDS, specs_of
 from ranklens.logs.columns.roles import ROLE_NAMES
 from ranklens.options import ALL, flag
 

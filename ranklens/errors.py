@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
 
+ERROR_EXIT = 2
 _URL_LOGIN = re.compile(r"(\b[a-z][a-z0-9+]*://)[^\s/:@]*:\S*@")
 _URL_QUERY = re.compile(r"(\b(?:s3|gs|gcs)://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 

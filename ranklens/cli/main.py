@@ -4,12 +4,39 @@ import atexit
 import gc
 import os
 import sys
-from typing import NoReturn
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
 
-from ranklens.cli.process import Finished, Interrupted, stop_on_signals
-from ranklens.errors import RanklensError
+from ranklens.cli.process import Interrupted, beside, load_array_libraries, stop_on_signals
+from ranklens.errors import ERROR_EXIT, RanklensError
 
-ERROR = 2
+if TYPE_CHECKING:
+    from ranklens.cli.invocation import Invocation
+
+
+def _parse() -> "Invocation | int":
+    from ranklens.cli.app import parse
+
+    return parse(sys.argv[1:])
+
+
+def _load() -> "Callable[[Invocation], int]":
+    load_array_libraries()
+    from ranklens.cli.running import run
+
+    return run
+
+
+def _run() -> int:
+    """Loading the parser takes over half as long as loading the rest, so both go on at once."""
+    will_run = len(sys.argv) > 2 and not {"-h", "--help"} & set(sys.argv)
+    parsed = beside(_parse, meanwhile=_load) if will_run and sys.platform == "linux" else _parse()
+    if isinstance(parsed, int):
+        return parsed
+    run = _load()
+    gc.freeze()
+    gc.enable()
+    return run(parsed)
 
 
 def main() -> NoReturn:
@@ -17,13 +44,7 @@ def main() -> NoReturn:
     gc.disable()  # until the imports are done, which make many objects and no garbage
     atexit.register(gc.freeze)  # nor is a last collection worth its time
     try:
-        from ranklens.cli.app import build_app
-
-        completing = "_RANKLENS_COMPLETE" in os.environ
-        build_app(None if completing else sys.argv[1:])(prog_name="ranklens")
-    except SystemExit as stop:
-        # typer exits 1 on a broken pipe or an abort, which would read as "worse".
-        sys.exit(ERROR if stop.code == 1 and not isinstance(stop, Finished) else stop.code)
+        sys.exit(_run())
     except Interrupted as signal:
         _fail("Stopped by a signal. No partial file was left.", 128 + signal.args[0])
     except RanklensError as error:
@@ -37,10 +58,9 @@ def main() -> NoReturn:
             f"Unexpected {type(error).__name__}: {error}. Please report it; RANKLENS_TRACEBACK=1 "
             "shows where it arose."
         )
-    sys.exit(0)
 
 
-def _fail(message: str, code: int = ERROR) -> NoReturn:
+def _fail(message: str, code: int = ERROR_EXIT) -> NoReturn:
     from ranklens.cli.output import tell
 
     tell("error", message)

@@ -46,6 +46,11 @@ def children(process):
     return Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
 
 
+def workers_of(process):
+    """A lone child is the one that parses the command line."""
+    return wait_for(lambda: len(found := children(process)) > 1 and found)
+
+
 def test_worker_processes_give_what_threads_do(cli, large):
     printed = cli("estimate", large, "--score", "new", "--jobs", 3, "--format", "json").stdout
     assert_same_numbers(json.loads(printed), ranklens.estimate(large, score="new", jobs=1))
@@ -58,7 +63,7 @@ def test_worker_processes_give_what_threads_do(cli, large):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_during_a_scan(large, number, tmp_path):
     process = start("diagnose", large, "--estimator", "pooled", "--jobs", 2, "--save", "day.json")
-    workers = wait_for(lambda: children(process))
+    workers = workers_of(process)
     process.send_signal(number)
     assert process.wait() == 128 + number
     assert not any(Path(f"/proc/{pid}").exists() for pid in workers)
@@ -67,7 +72,7 @@ def test_a_signal_during_a_scan(large, number, tmp_path):
 
 def test_a_killed_worker_is_an_error(large):
     process = start("estimate", large, "--estimator", "pooled", "--jobs", 2)
-    os.kill(int(wait_for(lambda: children(process))[0]), signal.SIGKILL)
+    os.kill(int(workers_of(process)[0]), signal.SIGKILL)
     assert process.wait() == 2
 
 

@@ -22,8 +22,8 @@ from ranklens.logs.formats.base import (
 )
 from ranklens.logs.formats.sources import Source
 
-_CHUNK_ROW_BYTES = 18  # wider rows come in smaller chunks
-_TEXT_BYTES = 36
+_CHUNK_ROW_BYTES = 22  # wider rows come in smaller chunks
+_TEXT_BYTES = 44
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
 
 
