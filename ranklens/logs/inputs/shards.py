@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
@@ -34,6 +34,15 @@ class Shard:
     threads: bool = False  # cores are to spare, so the reader may use more than one
 
 
+def _followed_by(pieces: list[Piece], piece: Piece) -> list[Piece]:
+    """Two spans of one file become one."""
+    if pieces and pieces[-1].number == piece.number and (last := pieces[-1].span) and piece.span:
+        pieces[-1] = replace(piece, span=(last[0], piece.span[1]))
+    else:
+        pieces.append(piece)
+    return pieces
+
+
 Convert = Callable[[Cells, Chunk, Counter[str]], Rows]
 
 
@@ -62,24 +71,27 @@ class Input(ABC):
         """The columns to read from one file, and what makes rows of them."""
 
     def shards(self, sources: list[Source], jobs: int, split: bool) -> list[Shard]:
-        """A bounded number of shards, so that their results do not grow with the log."""
+        """A bounded number of shards, so that their results do not grow with the log.
+
+        Each has a cost of its own, so the first are large. The last are small, so that the workers
+        end together.
+        """
         largest = first_reader(sorted(sources, key=lambda source: -source.size), self.dialect)
         per_byte = max(1, largest.rows) / max(1, largest.source.size)
-        total = per_byte * sum(source.size for source in sources)
-        target = max(SHARD_ROWS, total / (jobs * 4))
+        total = left = per_byte * sum(source.size for source in sources)
+        least = max(SHARD_ROWS, total / (jobs * 24))
         groups: list[tuple[list[Piece], float]] = []
         for number, source in enumerate(sources):
             rows = source.size * per_byte
-            spans: list[Span | None] = []
-            if rows >= 2 * target and split:
-                reader = open_reader(source, self.dialect)
-                spans += reader.spans(int(rows / target / jobs + 0.5) * jobs or 2) if reader else []
-            for span in spans or [None]:
-                share = rows / max(1, len(spans))
-                if not groups or spans or groups[-1][1] + share / 2 > target:
+            reader = open_reader(source, self.dialect) if rows >= 2 * least and split else None
+            spans: Sequence[Span | None] = (reader and reader.spans(int(rows / least))) or [None]
+            for span in spans:
+                share = rows / len(spans)
+                if not groups or groups[-1][1] + share / 2 > max(least, left / (jobs * 1.5)):
                     groups.append(([], 0))
-                groups[-1][0].append(Piece(number, source, span))
-                groups[-1] = groups[-1][0], groups[-1][1] + share
+                pieces, held = groups.pop()
+                groups.append((_followed_by(pieces, Piece(number, source, span)), held + share))
+                left -= share
         spare = len(groups) < jobs and total > SHARD_ROWS
         return [Shard(tuple(pieces), int(rows) + 1, spare) for pieces, rows in groups]
 
