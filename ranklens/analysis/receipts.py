@@ -22,7 +22,8 @@ def checked(receipt: Receipt, log: Log, traffic: Table | None, allow_gaps: bool)
         and (traffic or found["open_window_impressions"])
     ):
         raise log.no_event_matches()
-    check_something_left(name, found, traffic and traffic.of(None))
+    total = traffic and traffic.of(None)
+    check_something_left(name, found, total)
     if found["rewarded_ids"] == found["unmatched_rewarded_ids"] > 0:
         raise RanklensError(
             f"{name}: none of the ids in column {log.layout.roles['rewarded']!r} is in its "
@@ -37,10 +38,8 @@ def checked(receipt: Receipt, log: Log, traffic: Table | None, allow_gaps: bool)
         files=len(log.sources),
         unfinished_files=sum(key.startswith("unfinished:") for key in found),
     )
-    assert traffic
-    whole = [
-        traffic.of(None).total(n) for n in ("shown_rows", "spanned_positions", "rewarded_rows")
-    ]
+    assert total
+    whole = [total.total(n) for n in ("shown_rows", "spanned_positions", "rewarded_rows")]
     # File by file, since good ones must not hide a bad one.
     for file, rows in receipt.rows.items() or [(0, whole)]:
         if rows[0] >= _ROWS_TO_JUDGE and not allow_gaps and sampling_in(*rows):

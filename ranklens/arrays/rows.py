@@ -68,9 +68,9 @@ def distinct(column: pa.Array) -> tuple[pa.Array, Array]:
         codes = column.indices.to_numpy()
         used = np.zeros(len(column.dictionary), bool)
         used[codes] = True
-        return column.dictionary.filter(used), codes if used.all() else (used.cumsum() - 1).take(
-            codes
-        )
+        if used.all():
+            return column.dictionary, codes
+        return column.dictionary.filter(used), (used.cumsum() - 1).take(codes)
     encoded = pc.dictionary_encode(column, null_encoding="encode")
     return encoded.dictionary, encoded.indices.to_numpy()
 

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from ranklens.cli.process import Interrupted, beside, load_array_libraries, stop_on_signals
+from ranklens.cli.beside import beside
+from ranklens.cli.process import Interrupted, load_array_libraries, stop_on_signals
 from ranklens.errors import ERROR_EXIT, RanklensError
 
 if TYPE_CHECKING:

@@ -1,17 +1,12 @@
 """Settings of the whole process, which suit a command line and would be rude in a library."""
 
 import os
-import pickle
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from types import FrameType
-from typing import Any, TypeVar
-
-Answer = TypeVar("Answer")
+from typing import Any
 
 
 class Interrupted(BaseException):
@@ -41,41 +36,6 @@ def stop_on_signals() -> None:
     for number in stoppers:
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, stop)
-
-
-def beside(task: Callable[[], Answer], meanwhile: Callable[[], object]) -> Answer:
-    """Run the task in a fork, while this process does something else."""
-    answers, asked = os.pipe()
-    if not (child := os.fork()):
-        try:
-            os.close(answers)
-            with open(asked, "wb") as pipe:
-                pickle.dump(_outcome(task), pipe)
-        finally:
-            os._exit(0)
-    try:
-        os.close(asked)
-        with open(answers, "rb") as pipe:
-            meanwhile()
-            message = pipe.read()
-    finally:
-        with suppress(OSError):
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
-    outcome: Answer | Exception = pickle.loads(message) if message else OSError("A process died.")
-    if isinstance(outcome, Exception):
-        raise outcome
-    return outcome
-
-
-def _outcome(task: Callable[[], Answer]) -> Answer | Exception:
-    try:
-        answer = task()
-        for stream in filter(None, (sys.stdout, sys.stderr)):
-            stream.flush()
-    except Exception as error:
-        return error
-    return answer
 
 
 def load_array_libraries() -> None:

@@ -24,10 +24,10 @@ class MoverCollector:
     def add(self, batch: Batch, rewarded: Selection, terms: dict[Column, Array]) -> None:
         rows = Rows(key=mix(batch.queries), query=batch.ids["query"])
         rows["sum:impressions"] = np.ones(len(batch))
-        rows["sum:rewarded"] = np.bincount(rewarded.owners, minlength=len(batch)).astype(np.float64)
+        rows["sum:rewarded"] = rewarded.per_impression(np.ones(len(rewarded)))
         for ranker in self._plan.rankers:
             gain = terms["gain", ranker.name, self._plan.metric_names[0]]
-            rows[f"sum:gain:{ranker.name}"] = np.bincount(rewarded.owners, gain, len(batch))
+            rows[f"sum:gain:{ranker.name}"] = rewarded.per_impression(gain)
         self._sums.add(rows)
 
     def finish(self) -> dict[str, Spill]:

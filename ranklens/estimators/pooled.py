@@ -87,9 +87,7 @@ class PoolCollector:
         rows = Selection(batch)
         shown = rows if batch.all_shown else rows.subset(np.flatnonzero(batch.position != UNSHOWN))
         sums = {"sum:propensity": np.zeros(len(rows))}
-        sums["sum:propensity"][slice(None) if batch.all_shown else shown.rows] = looks.propensities(
-            shown
-        )
+        sums["sum:propensity"][shown.indices] = looks.propensities(shown)
         for name, order in orders.items():
             if listed := order.exposure():
                 add_sums(

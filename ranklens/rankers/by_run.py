@@ -43,6 +43,13 @@ class RunLookup:
         differs: Array = digests != self.table.digests.take(self.lists)
         return differs if batch.all_shown else differs | (batch.shown < batch.lengths)
 
+    @cached_property
+    def is_later(self) -> Array:
+        """Whether each row is one of `later_showings`."""
+        marks = np.zeros(len(self._docs), bool)
+        marks[self.later_showings.indices] = True
+        return marks
+
     def _pairs(self, rows: Selection) -> Array:
         return pair_keys(rows.spread(self._keys), rows.pick(self._docs))
 
@@ -64,10 +71,8 @@ def _later_showings(rows: Selection, pairs: Array) -> Array:
         suspects = np.arange(len(pairs))
     else:  # few rows share 16 bits of their key with a near neighbour, so check only those
         salts = rows.spread(np.arange(len(batch)).astype(np.uint16))
-        short, suspect = (
-            (pairs >> np.uint64(48)).astype(np.uint16) + salts,
-            np.zeros(len(rows), bool),
-        )
+        short = (pairs >> np.uint64(48)).astype(np.uint16) + salts
+        suspect = np.zeros(len(rows), bool)
         for distance in range(1, batch.longest):
             suspect[distance:] |= short[distance:] == short[:-distance]
         near = np.flatnonzero(suspect)[:, None] - np.arange(batch.longest)
@@ -97,12 +102,9 @@ class RunOrder(Candidate):
         self.ranks_all_in_used_positions = not len(first) or (
             tied is None and deepest_index < batch.shown.min()
         )
-        self._is_later: Array | None = None
         if len(later := lookup.later_showings.indices):
             self.slots = self.slots.without(batch, later)
             self.ranks_all_in_used_positions = False
-            self._is_later = np.zeros(len(batch.position), bool)
-            self._is_later[later] = True
 
     @cached_property
     def length(self) -> Array:
@@ -124,8 +126,8 @@ class RunOrder(Candidate):
     def indices(self, rows: Selection) -> tuple[Array, Array | None]:
         known = rows is self.lookup.doubtful_rows
         first, tied = self._doubtful_indices if known else self._look_up(rows)
-        if self._is_later is not None:
-            first = np.where(rows.pick(self._is_later), UNRANKED, first)
+        if len(self.lookup.later_showings):
+            first = np.where(rows.pick(self.lookup.is_later), UNRANKED, first)
         return first, tied
 
     def unshown(self, discount: Discount) -> Array | None:

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import text_layout
-from ranklens.arrays.rows import Rows, changes, decoded, take
+from ranklens.arrays.rows import Rows, changes, decoded, distinct, take
 
 NUMBER_IDS, TEXT_IDS = "number ids", "text ids"
 _ZEROS = np.dtype("V0")  # a column of them takes no room
@@ -20,6 +19,10 @@ class Layout(NamedTuple):
 
     record: np.dtype[np.void]
     kinds: tuple[str, ...]  # of each column: one of the two above, or a numpy type
+
+    @property
+    def parts(self) -> int:
+        return 1 + self.kinds.count(TEXT_IDS)
 
 
 class Packed(NamedTuple):
@@ -88,6 +91,6 @@ def _text_ids(marks: Array, text: bytes) -> pa.Array:
     firsts = ragged.true_rows(marks != 0)
     bounds = ragged.starts_of(marks.take(firsts) - 1).astype(np.int32)
     buffers = [None, pa.py_buffer(bounds), pa.py_buffer(text)]
-    coded = pc.dictionary_encode(pa.Array.from_buffers(pa.binary(), len(firsts), buffers))
-    codes = np.repeat(coded.indices.to_numpy(), np.diff(firsts, append=len(marks)))
-    return pa.DictionaryArray.from_arrays(codes, coded.dictionary, safe=False)
+    words, codes = distinct(pa.Array.from_buffers(pa.binary(), len(firsts), buffers))
+    codes = np.repeat(codes, np.diff(firsts, append=len(marks)))
+    return pa.DictionaryArray.from_arrays(codes, words, safe=False)

@@ -25,15 +25,13 @@ class _File(NamedTuple):
     location: Location
     rows: int
     layout: Layout
-    parts: int
 
     def read(self, slices: range) -> list[bytes]:
-        size = 4 * self.parts
+        parts = self.layout.parts
         with self.location.open() as file:
-            bounds = memoryview(file.read_at((len(slices) + 1) * size, slices.start * size)).cast(
-                "I"
-            )
-            ends = zip(bounds[: self.parts], bounds[-self.parts :], strict=True)
+            table = file.read_at((len(slices) + 1) * 4 * parts, slices.start * 4 * parts)
+            bounds = memoryview(table).cast("I")
+            ends = zip(bounds[:parts], bounds[-parts:], strict=True)
             return [
                 file.read_at(stop - first, first) if stop > first else b"" for first, stop in ends
             ]
@@ -140,4 +138,4 @@ class SpillWriter:
         with scratch_file(self._folder) as (location, stream):
             for part in (bounds.astype(np.uint32), *parts):
                 stream.write(part)
-        self._files.append(_File(location, len(slices), layout, len(parts)))
+        self._files.append(_File(location, len(slices), layout))

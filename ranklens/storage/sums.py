@@ -66,8 +66,8 @@ class SumWriter:
     def _learn(self) -> None:
         self._sums, self._index = {}, None
         if self._new:
-            self._new = [Rows.concat(self._new)]
-            new = summed([self._new.pop()])
+            new, self._new = Rows.concat(self._new), []
+            new = summed([new])
             # Rows with one home tend to come together, so their sums should share cache lines.
             new = new.take(ragged.sort_order(new[self._home] >> np.uint64(44)))
             self._known = Rows.concat([self._known, new]) if self._known else new

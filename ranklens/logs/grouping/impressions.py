@@ -21,15 +21,20 @@ class Impressions:
     @staticmethod
     def adjacent(rows: Rows) -> "Impressions":
         """Each run of rows with one id, taken for an impression."""
-        starts = ragged.starts_at(changes(rows["impression"]))
+        return Impressions._cut_at(rows, changes(rows["impression"]))
+
+    @staticmethod
+    def _cut_at(rows: Rows, new_id: Array) -> "Impressions":
+        starts = ragged.starts_at(new_id)
         return Impressions(rows, starts, id_keys(take(rows["impression"], starts[:-1])))
 
     @staticmethod
     def regrouped(rows: Rows) -> "Impressions":
         """All rows with one id, wherever they stand. Ids are compared whole, not by their keys."""
         ids = rows["impression"]
-        if 2 * np.count_nonzero(changes(ids)) < rows.count:
-            pieces = Impressions.adjacent(rows)
+        new_id = changes(ids)
+        if 2 * np.count_nonzero(new_id) < rows.count:
+            pieces = Impressions._cut_at(rows, new_id)
             if not ragged.has_repeats(pieces.keys):
                 return pieces
         # Sorting by the top positions too usually spares a second sort.

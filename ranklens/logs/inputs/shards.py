@@ -34,13 +34,12 @@ class Shard:
     threads: bool = False  # cores are to spare, so the reader may use more than one
 
 
-def _followed_by(pieces: list[Piece], piece: Piece) -> list[Piece]:
+def _append(pieces: list[Piece], piece: Piece) -> None:
     """Two spans of one file become one."""
     if pieces and pieces[-1].number == piece.number and (last := pieces[-1].span) and piece.span:
         pieces[-1] = replace(piece, span=(last[0], piece.span[1]))
     else:
         pieces.append(piece)
-    return pieces
 
 
 Convert = Callable[[Cells, Chunk, Counter[str]], Rows]
@@ -80,20 +79,25 @@ class Input(ABC):
         per_byte = max(1, largest.rows) / max(1, largest.source.size)
         total = left = per_byte * sum(source.size for source in sources)
         least = max(SHARD_ROWS, total / (jobs * 24))
-        groups: list[tuple[list[Piece], float]] = []
+        groups: list[list[Piece]] = []
+        sizes: list[float] = []
         for number, source in enumerate(sources):
             rows = source.size * per_byte
             reader = open_reader(source, self.dialect) if rows >= 2 * least and split else None
             spans: Sequence[Span | None] = (reader and reader.spans(int(rows / least))) or [None]
             for span in spans:
                 share = rows / len(spans)
-                if not groups or groups[-1][1] + share / 2 > max(least, left / (jobs * 1.5)):
-                    groups.append(([], 0))
-                pieces, held = groups.pop()
-                groups.append((_followed_by(pieces, Piece(number, source, span)), held + share))
+                if not groups or sizes[-1] + share / 2 > max(least, left / (jobs * 1.5)):
+                    groups.append([])
+                    sizes.append(0)
+                _append(groups[-1], Piece(number, source, span))
+                sizes[-1] += share
                 left -= share
         spare = len(groups) < jobs and total > SHARD_ROWS
-        return [Shard(tuple(pieces), int(rows) + 1, spare) for pieces, rows in groups]
+        return [
+            Shard(tuple(pieces), int(rows) + 1, spare)
+            for pieces, rows in zip(groups, sizes, strict=True)
+        ]
 
     def rows(self, shard: Shard, counts: Counter[str]) -> Iterator[Rows]:
         chunks = (rows for piece in shard.pieces for rows in self._read(piece, shard, counts))
