@@ -1,63 +1,66 @@
 """Write docs/reference.md from the declarations in the code: `make reference`."""
 
+import pkgutil
 from dataclasses import fields
+from importlib import import_module
 from pathlib import Path
 
-from ranklens import results
-from ranklens.analysis.gate import REASONS
-from ranklens.analysis.log_health import COUNTS
-from ranklens.analysis.notices import NOTES, WARNINGS
+from ranklens import diagnostics
 from ranklens.cli.invocation import COMMANDS, specs_of
-from ranklens.logs.columns.roles import ROLE_NAMES
+from ranklens.diagnostics.log_health import COUNTS
+from ranklens.diagnostics.notices import CHECKS, Severity
+from ranklens.inference.gate import REASONS
+from ranklens.io.columns.roles import ROLE_NAMES
 from ranklens.options import ALL, flag
+from ranklens.results import base, diagnosis, estimates, propensities, simulation
 
 ROWS = {
-    "log": (results.LogSize, "What was used, after filters and duplicates."),
+    "log": (base.LogSize, "What was used, after filters and duplicates."),
     "estimates[]": (
-        results.Estimate,
+        estimates.Estimate,
         "One per ranker, metric, estimator and segment. `segment` is null for the total. "
         "`unshown_share` is null if `rerank_only`.",
     ),
     "comparisons[]": (
-        results.Comparison,
+        estimates.Comparison,
         "Lifts are fractions. The keys from `verdict` on are there only where `compare` judges. "
         "`margin` and `passing_margin` are absolute, and `passing_margin_share` is a fraction of "
         "the baseline.",
     ),
     "sensitivity[]": (
-        results.Sensitivity,
+        estimates.Sensitivity,
         "The difference with the propensities raised to each power, and the powers where its "
         "sign flips.",
     ),
-    "warnings[], notes[]": (results.Notice, "The codes are listed below."),
+    "warnings[], notes[]": (base.Notice, "The codes are listed below."),
     "weights": (
-        results.Weights,
+        diagnosis.Weights,
         "Of `diagnose`: the rewarded rows' weights, after any clip. `top_share` is the share of "
         "their mass in the top 1%.",
     ),
-    "weights.histogram[]": (results.WeightBin, "Each bin reaches from half of `up_to`."),
-    "positions[]": (results.PositionStats, "Of `diagnose`."),
+    "weights.histogram[]": (diagnosis.WeightBin, "Each bin reaches from half of `up_to`."),
+    "positions[]": (diagnosis.PositionStats, "Of `diagnose`."),
     "clip_ladder[]": (
-        results.ClipStep,
+        diagnosis.ClipStep,
         "Of `diagnose`: `values` and `changes` map each ranker to its `ips` value on the first "
         "metric, and to that value's relative change.",
     ),
     "movers[]": (
-        results.Mover,
+        diagnosis.Mover,
         "Of `diagnose --movers`: `difference` is per impression of the query, and `contribution` "
         "per impression of the log.",
     ),
     "propensities[]": (
-        results.Propensity,
+        propensities.Propensity,
         "Of `propensity`. `source` is `measured`, `pooled` or `curve`. Under the cascade model, "
         "`propensity` is the chance of going on.",
     ),
     "eta, etas[]": (
-        results.Eta,
+        propensities.Eta,
         "Of `propensity`: the best power law and the test of its fit. With `--by`, `eta` is null.",
     ),
     "truth[]": (
-        results.Truth,
+        simulation.Truth,
         "Of `simulate`: what each estimator converges to, and in `value` the true value with the "
         "unshown documents.",
     ),
@@ -115,6 +118,12 @@ def options(specs):
         yield from (f"### {group}", table(["option", "meaning"], rows))
 
 
+def checks(*severities):
+    for module in pkgutil.iter_modules(diagnostics.__path__):
+        import_module(f"ranklens.diagnostics.{module.name}")
+    return {c.code: c.meaning for _, c in sorted(CHECKS.items()) if c.severity in severities}
+
+
 def reference():
     roles = [
         [f"`{scope}{role}`", code(names) or "none"]
@@ -168,9 +177,9 @@ def reference():
         "## Reasons for an inconclusive verdict",
         meanings("reason", REASONS),
         "## Warnings",
-        meanings("code", WARNINGS),
+        meanings("code", checks(Severity.HOLD, Severity.WARNING)),
         "## Notes",
-        meanings("code", NOTES),
+        meanings("code", checks(Severity.NOTE)),
     ]
     return "\n\n".join(parts) + "\n"
 

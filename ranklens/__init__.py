@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ranklens.errors import RanklensError
 
 if TYPE_CHECKING:
-    from ranklens.commands.library import compare, diagnose, estimate, propensity
-    from ranklens.results import Comparison, Estimate, PropensityResult, Result
+    from ranklens.api import compare, diagnose, estimate, propensity
+    from ranklens.results.estimates import Comparison, Estimate, Result
+    from ranklens.results.propensities import PropensityResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,5 +28,6 @@ def __getattr__(name: str) -> Any:
     # Imported on first use, so that `ranklens --help` does not wait for numpy and pyarrow.
     if name not in __all__:
         raise AttributeError(f"module 'ranklens' has no attribute {name!r}")
-    module = "results" if name[0].isupper() else "commands.library"
+    module = "results.estimates" if name[0].isupper() else "api"
+    module = "results.propensities" if name == "PropensityResult" else module
     return getattr(import_module(f"ranklens.{module}"), name)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ranklens.commands.library import diagnose, estimate
+from ranklens.api import diagnose, estimate
 from ranklens.errors import RanklensError
+from ranklens.metrics import Metric
 from ranklens.options import LOGGED
-from ranklens.rankers.metrics import Metric
-from ranklens.results import Estimate, Weights
+from ranklens.results.diagnosis import Weights
+from ranklens.results.estimates import Estimate
 from ranklens.simulation.scenario import Scenario
 from ranklens.simulation.simulator import Simulator
 from ranklens.simulation.truth import gathered

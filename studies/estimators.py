@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 
 import ranklens
-from ranklens.rankers.metrics import Metric
+from ranklens.metrics import Metric
 from ranklens.simulation.truth import truth_of
 from studies.common import log_of, over_seeds, print_table, simulator
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import ranklens
-from ranklens.rankers.metrics import Metric
+from ranklens.metrics import Metric
 from ranklens.simulation.truth import truth_of
 from studies.common import log_of, over_seeds, print_table, simulator
 

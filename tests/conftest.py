@@ -5,8 +5,8 @@ import tempfile
 
 import pytest
 
-from ranklens.logs.formats import base, text
-from ranklens.logs.inputs import shards
+from ranklens.io.formats import base, text
+from ranklens.io.inputs import shards
 from ranklens.storage import spill, sums
 
 pytest.register_assert_rewrite("tests.support")

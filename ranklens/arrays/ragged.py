@@ -31,7 +31,7 @@ def runs_in(values: Array) -> Array:
     return starts_at(values[1:] != values[:-1]) if len(values) else np.zeros(1, np.int64)
 
 
-def owners(starts: Array) -> Array:
+def group_index(starts: Array) -> Array:
     """Each row's group."""
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 

@@ -8,7 +8,8 @@ from typing import Any
 from ranklens.cli.config import with_config
 from ranklens.cli.invocation import Invocation, specs_of
 from ranklens.cli.output import deliver, progress_bar
-from ranklens.commands import estimating, measuring
+from ranklens.commands import estimate as estimating
+from ranklens.commands import propensity as measuring
 from ranklens.commands.session import Request
 from ranklens.errors import redact
 from ranklens.options import Declared, Delivery, Options
@@ -26,7 +27,7 @@ def _own(kind: type[Declared], given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _simulate(out: str, given: dict[str, Any]) -> int:
-    from ranklens.commands import simulating
+    from ranklens.commands import simulate as simulating
 
     delivery = Delivery.of(_own(Delivery, given))
     with progress_bar(delivery.quiet) as progress:

@@ -8,17 +8,17 @@ from ranklens.estimators import randomised
 from ranklens.estimators.click_models import ClickModel
 from ranklens.estimators.extremes import pairs_to_watch
 from ranklens.estimators.plan import Plan
-from ranklens.logs.columns.cells import parse_prices
-from ranklens.logs.columns.conditions import Condition
-from ranklens.logs.columns.layout import Needs
-from ranklens.logs.columns.roles import parse_mapping
-from ranklens.logs.inputs.curves import Curve, read_curves
-from ranklens.logs.inputs.events import parse_window
+from ranklens.io.columns.cells import parse_prices
+from ranklens.io.columns.conditions import Condition
+from ranklens.io.columns.layout import Needs
+from ranklens.io.columns.roles import parse_mapping
+from ranklens.io.inputs.curves import Curve, read_curves
+from ranklens.io.inputs.events import parse_window
+from ranklens.metrics import Metric
 from ranklens.options import Options
 from ranklens.rankers.candidates import Ranker, named_candidates
-from ranklens.rankers.metrics import Metric
-from ranklens.stats.summary import Settings
 from ranklens.storage.locations import Location
+from ranklens.summary.summary import Settings
 
 
 @dataclass(frozen=True)

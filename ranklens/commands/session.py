@@ -7,21 +7,21 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
-from ranklens.analysis.receipts import checked
+from ranklens.diagnostics.reading import checked
 from ranklens.engine.cluster import cluster_at
 from ranklens.engine.forks import Forks
 from ranklens.engine.scan import scan
 from ranklens.engine.tasks import Job
 from ranklens.engine.workers import Progress, Threads, Workers
 from ranklens.errors import RanklensError
-from ranklens.logs.columns.layout import Needs
-from ranklens.logs.formats.sources import Source, find_sources
-from ranklens.logs.grouping.receipt import Receipt
-from ranklens.logs.log import Log
+from ranklens.io.columns.layout import Needs
+from ranklens.io.formats.sources import Source, find_sources
+from ranklens.io.grouping.read_stats import ReadStats
+from ranklens.io.log import Log
 from ranklens.options import Options
-from ranklens.stats.tallies import Harvest
 from ranklens.storage.locations import Location
 from ranklens.storage.scratch import scratch_folder
+from ranklens.summary.aggregates import PartialResult
 
 
 @dataclass(frozen=True)
@@ -56,11 +56,11 @@ class Session:
         self.protect(log.other_sources)
         return log
 
-    def read(self, log: Log, job: Job) -> tuple[Harvest, Receipt]:
+    def read(self, log: Log, job: Job) -> tuple[PartialResult, ReadStats]:
         """Run the job, and refuse a log of which too little could be used."""
-        harvest, receipt = scan(log, job, self.workers, self.scratch)
-        traffic = harvest.tallies.tables.get("traffic")
-        return harvest, checked(receipt, log, traffic, self.options.allow_gaps)
+        collected, stats = scan(log, job, self.workers, self.scratch)
+        traffic = collected.aggregates.traffic
+        return collected, checked(stats, log, traffic, self.options.allow_gaps)
 
 
 def _workers(request: Request) -> AbstractContextManager[Workers]:

@@ -8,15 +8,15 @@ from pyarrow import fs
 
 from ranklens.commands.planning import Intent
 from ranklens.errors import RanklensError
-from ranklens.logs.columns.roles import parse_mapping
-from ranklens.logs.formats.base import fold
-from ranklens.logs.formats.opening import decoding
-from ranklens.logs.formats.sources import Source
-from ranklens.logs.grouping.receipt import ALL_FILES, Receipt
-from ranklens.logs.log import Log
-from ranklens.stats import saved
-from ranklens.stats.summary import Fingerprint, Summary, brief
+from ranklens.io.columns.roles import parse_mapping
+from ranklens.io.formats.base import fold
+from ranklens.io.formats.opening import decoding
+from ranklens.io.formats.sources import Source
+from ranklens.io.grouping.read_stats import ALL_FILES, ReadStats
+from ranklens.io.log import Log
 from ranklens.storage.locations import Location
+from ranklens.summary import saved
+from ranklens.summary.summary import Fingerprint, Summary, brief
 
 _LOG_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".gz", ".zst", ".bz2")
 _STRADDLING = 0.05  # a smaller overlap is impressions cut by midnight, not a day read twice
@@ -73,17 +73,17 @@ def _digest(value: object) -> str:
     return hashlib.sha256(str(value).encode()).hexdigest()[:16]
 
 
-def fingerprint_of(log: Log, receipt: Receipt, impressions: int) -> Fingerprint:
+def fingerprint_of(log: Log, stats: ReadStats, impressions: int) -> Fingerprint:
     if not log.layout.impression:  # without ids, only the bytes can tell
         files = sorted(_digest(source.digest().hex()) for source in log.sources)
         return Fingerprint(_digest(",".join(files)), files, impressions, [])
-    digests = {number: _digest(total % 2**64) for number, total in receipt.sums.items()}
+    digests = {number: _digest(total % 2**64) for number, total in stats.sums.items()}
     whole = digests.pop(ALL_FILES)
     return Fingerprint(
         whole,
         sorted(set(digests.values())),
         impressions,
-        sorted(_digest(f"id {h}")[:12] for h in receipt.sample.tolist()),
+        sorted(_digest(f"id {h}")[:12] for h in stats.sample.tolist()),
     )
 
 

@@ -5,23 +5,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ranklens.engine import tasks
-from ranklens.engine.ledger import Ledger, Scattered, recurring_keys
+from ranklens.engine.seen_ids import Scattered, SeenIds, recurring_keys
 from ranklens.engine.tasks import Job, Outcome, Spilled
 from ranklens.engine.workers import Workers, dealt
 from ranklens.errors import RanklensError
-from ranklens.logs.formats.base import SplitInsideQuotes
-from ranklens.logs.formats.sources import Source
-from ranklens.logs.grouping.receipt import Receipt
-from ranklens.logs.grouping.repeats import NeedsIdentities
-from ranklens.logs.inputs.events import check_one_kind
-from ranklens.logs.inputs.shards import Input
-from ranklens.logs.log import Log
-from ranklens.stats.tallies import Harvest
+from ranklens.io.formats.base import SplitInsideQuotes
+from ranklens.io.formats.sources import Source
+from ranklens.io.grouping.read_stats import ReadStats
+from ranklens.io.grouping.repeats import NeedsIdentities
+from ranklens.io.inputs.events import check_one_kind
+from ranklens.io.inputs.shards import Input
+from ranklens.io.log import Log
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, partitions
+from ranklens.summary.aggregates import PartialResult
 
 
-def scan(log: Log, job: Job, workers: Workers, scratch: Location) -> tuple[Harvest, Receipt]:
+def scan(
+    log: Log, job: Job, workers: Workers, scratch: Location
+) -> tuple[PartialResult, ReadStats]:
     work = tasks.Work(job, log.assembler, log.runs_by_query(), scratch)
     attempt = _Attempt(log, work, workers, regroup=bool(log.events or log.by_impression))
     while True:
@@ -36,8 +38,8 @@ def scan(log: Log, job: Job, workers: Workers, scratch: Location) -> tuple[Harve
             attempt = replace(attempt, regroup=True)
         except SplitInsideQuotes:
             attempt = replace(attempt, split=False)
-    receipt = sum((outcome.receipt for outcome in outcomes), Receipt(log.counts + counts))
-    return Harvest.merged([outcome.harvest for outcome in outcomes]), receipt
+    stats = sum((outcome.stats for outcome in outcomes), ReadStats(log.counts + counts))
+    return PartialResult.merged([outcome.collected for outcome in outcomes]), stats
 
 
 @dataclass(frozen=True)
@@ -55,19 +57,19 @@ class _Attempt:
         shards = rows.shards(self.log.sources, self.workers.jobs, self.split)
         total = sum(shard.rows for shard in shards)
         read = self.workers.map(tasks.ReadShard(self.work, rows), shards, "Reading", total)
-        joined = self._regroup(tasks.Regroup(self.work, _aside(read)))
-        ledgers = [outcome.ledger for outcome in read]
-        recurring = recurring_keys(ledgers, self.workers, self.work.scratch)
+        joined = self._regroup(tasks.Regroup(self.work, _boundary_rows(read)))
+        all_seen = [outcome.seen for outcome in read]
+        recurring = recurring_keys(all_seen, self.workers, self.work.scratch)
         if recurring is None:
             return [*read, *joined]
-        holds = self.workers.map(partial(Ledger.holds_any, recurring=recurring), ledgers)
+        holds = self.workers.map(partial(SeenIds.holds_any, recurring=recurring), all_seen)
         touched = [shard for shard, held in zip(shards, holds, strict=True) if held]
         again = tasks.ReadShard(self.work, replace(rows, identities=True), recurring)
         read = [outcome for outcome, held in zip(read, holds, strict=True) if not held]
         read += self.workers.map(
             again, touched, "Joining repeated ids", sum(s.rows for s in touched)
         )
-        return [*read, *self._regroup(tasks.Regroup(self.work, _aside(read)))]
+        return [*read, *self._regroup(tasks.Regroup(self.work, _boundary_rows(read)))]
 
     def regrouped(self) -> tuple[list[Outcome], Counter[str]]:
         """Partition the log on disk by impression, beside its events and runs."""
@@ -98,5 +100,5 @@ class _Attempt:
         )
 
 
-def _aside(outcomes: list[tasks.ShardOutcome]) -> Spill:
-    return sum((outcome.aside for outcome in outcomes), Spill())
+def _boundary_rows(outcomes: list[tasks.ShardOutcome]) -> Spill:
+    return sum((outcome.boundary_rows for outcome in outcomes), Spill())

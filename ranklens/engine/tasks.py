@@ -11,24 +11,24 @@ from ranklens.arrays import Array
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows, row_keys
-from ranklens.engine.ledger import Ledger, LedgerWriter, Scattered
+from ranklens.engine.seen_ids import Scattered, SeenIds, SeenIdsWriter
 from ranklens.engine.workers import pulse
-from ranklens.logs.batch import Batch
-from ranklens.logs.grouping.assembly import Assembler, Joined
-from ranklens.logs.grouping.impressions import Impressions
-from ranklens.logs.grouping.receipt import Receipt
-from ranklens.logs.inputs.log_rows import LogRows
-from ranklens.logs.inputs.shards import Input, Shard
-from ranklens.logs.run_table import RunLists, RunTable
-from ranklens.stats.tallies import Harvest
+from ranklens.io.batch import Batch
+from ranklens.io.grouping.assembly import Assembler, Joined
+from ranklens.io.grouping.impressions import Impressions
+from ranklens.io.grouping.read_stats import ReadStats
+from ranklens.io.inputs.log_rows import LogRows
+from ranklens.io.inputs.shards import Input, Shard
+from ranklens.io.run_table import RunLists, RunTable
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
+from ranklens.summary.aggregates import PartialResult
 
 
 class Collector(Protocol):
     def add(self, batch: Batch) -> None: ...
 
-    def finish(self) -> Harvest: ...
+    def finish(self) -> PartialResult: ...
 
 
 Job = list[Callable[[Location], Collector]]
@@ -37,14 +37,14 @@ Job = list[Callable[[Location], Collector]]
 
 @dataclass(frozen=True)
 class Outcome:
-    harvest: Harvest
-    receipt: Receipt
+    collected: PartialResult
+    stats: ReadStats
 
 
 @dataclass(frozen=True)
 class ShardOutcome(Outcome):
-    aside: Spill  # the rows of the impressions that may not be whole
-    ledger: Ledger
+    boundary_rows: Spill  # the rows of the impressions that may not be whole
+    seen: SeenIds
 
 
 @dataclass(frozen=True)
@@ -61,18 +61,18 @@ class _Pipeline:
     """Takes whole impressions through a job."""
 
     def __init__(self, work: Work) -> None:
-        self.receipt = Receipt()
+        self.stats = ReadStats()
         self._assembler = work.assembler
         self._collectors = [start(work.scratch) for start in work.job]
 
     def add(self, group: Impressions, joined: Joined) -> None:
-        if (batch := self._assembler.batch(group, joined, self.receipt)) is not None:
+        if (batch := self._assembler.batch(group, joined, self.stats)) is not None:
             for collector in self._collectors:
                 collector.add(batch)
 
-    def finish(self) -> tuple[Harvest, Receipt]:
-        harvests = [collector.finish() for collector in self._collectors]
-        return Harvest.merged(harvests), self.receipt
+    def finish(self) -> tuple[PartialResult, ReadStats]:
+        parts = [collector.finish() for collector in self._collectors]
+        return PartialResult.merged(parts), self.stats
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ class ReadShard:
     def __call__(self, shard: Shard) -> ShardOutcome:
         layout = self.rows.model
         pipeline = _Pipeline(self.work)
-        aside, ledger = SpillWriter(self.work.scratch), LedgerWriter(self.work.scratch)
-        for rows in self.rows.rows(shard, pipeline.receipt.counts):
+        boundary_rows, seen = SpillWriter(self.work.scratch), SeenIdsWriter(self.work.scratch)
+        for rows in self.rows.rows(shard, pipeline.stats.counts):
             pulse(rows.count)
             group = Impressions.adjacent(rows)
             self.work.assembler.check_size(group)
@@ -95,15 +95,15 @@ class ReadShard:
                 self._refuse_if_shuffled(group)
                 ends = np.array([0, len(group) - 1][: len(group)])
                 if not self.recurring:
-                    ledger.add(group.keys)
-                _set_aside(aside, group, ends)
+                    seen.add(group.keys)
+                _hold_back(boundary_rows, group, ends)
                 group = group.between(1, max(1, len(group) - 1))
             if self.recurring:
                 again = self.recurring.find(mix(group.keys)) != self.recurring.absent
-                _set_aside(aside, group, np.flatnonzero(again))
+                _hold_back(boundary_rows, group, np.flatnonzero(again))
                 group = group.keeping(~again)
             pipeline.add(group, Joined(self.work.runs))
-        return ShardOutcome(*pipeline.finish(), aside.finish(), ledger.finish())
+        return ShardOutcome(*pipeline.finish(), boundary_rows.finish(), seen.finish())
 
     def _refuse_if_shuffled(self, group: Impressions) -> None:
         """Only a shortcut: the check of the hashes would notice too, a pass later."""
@@ -116,9 +116,9 @@ class ReadShard:
             raise Scattered
 
 
-def _set_aside(aside: SpillWriter, group: Impressions, chosen: Array) -> None:
+def _hold_back(boundary_rows: SpillWriter, group: Impressions, chosen: Array) -> None:
     lengths = group.starts[chosen + 1] - group.starts[chosen]
-    aside.add(group.rows_of(chosen), np.repeat(mix(group.keys[chosen]), lengths))
+    boundary_rows.add(group.rows_of(chosen), np.repeat(mix(group.keys[chosen]), lengths))
 
 
 @dataclass(frozen=True)

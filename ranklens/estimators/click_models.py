@@ -7,15 +7,15 @@ import numpy as np
 
 from ranklens.arrays import Array, ragged
 from ranklens.errors import RanklensError, quote
-from ranklens.estimators.segments import segments_in
-from ranklens.logs.batch import Batch
-from ranklens.logs.inputs.curves import Curve
+from ranklens.io.batch import Batch
+from ranklens.io.inputs.curves import Curve
 from ranklens.rankers.selection import Selection
+from ranklens.summary.segments import segments_in
 
 BINS_PER_DOUBLING = 128
 
 
-class Looks(ABC):
+class Propensities(ABC):
     """The propensities of one batch."""
 
     curves: Array | None = None  # each impression's curve, where there are several
@@ -40,7 +40,9 @@ class Looks(ABC):
         """Which of the model's chances stands at these places: place · curves + curve."""
         assert self.table is not None
         return (
-            places if self.curves is None else places * len(self.table) + rows.spread(self.curves)
+            places
+            if self.curves is None
+            else places * len(self.table) + rows.broadcast(self.curves)
         )
 
     def exposed(self, rows: Selection, terms: Array) -> Array:
@@ -48,7 +50,7 @@ class Looks(ABC):
         return terms
 
 
-class CurveLooks(Looks):
+class CurvePropensities(Propensities):
     table: Array
 
     def __init__(self, table: Array, curves: Array | None) -> None:
@@ -70,12 +72,12 @@ class CurveLooks(Looks):
         return self.parameters(rows, rows.position)
 
 
-class RowLooks(Looks):
+class RowPropensities(Propensities):
     def __init__(self, batch: Batch, propensities: Array) -> None:
         self._batch, self._propensities = batch, propensities
 
     def propensities(self, rows: Selection) -> Array:
-        return rows.pick(self._propensities)
+        return rows.take(self._propensities)
 
     def ceiling(self) -> Array:
         deepest = self._batch.deepest
@@ -85,29 +87,29 @@ class RowLooks(Looks):
         return 1 / lowest[:-1]
 
 
-class CascadeLooks(RowLooks):
+class CascadePropensities(RowPropensities):
     """A row is looked at if the user went on after every reward above it."""
 
     def __init__(self, batch: Batch, table: Array, curves: Array | None) -> None:
         self.table, self.curves = table, curves
         rewarded = Selection(batch, batch.rewarded)
-        onward = table[0 if curves is None else rewarded.spread(curves), rewarded.position - 1]
-        earlier = ragged.offsets(ragged.runs_in(rewarded.owners))
+        onward = table[0 if curves is None else rewarded.broadcast(curves), rewarded.position - 1]
+        earlier = ragged.offsets(ragged.runs_in(rewarded.impression_index))
         distance = 1
         while distance <= earlier.max(initial=0):  # a running product in each impression
             onward[distance:] *= np.where(earlier[distance:] >= distance, onward[:-distance], 1)
             distance *= 2
         # The chance is 1 at the top of an impression, and changes below each rewarded row.
-        inside = rewarded.indices + 1 < rewarded.spread(batch.starts[1:])
+        inside = rewarded.indices + 1 < rewarded.broadcast(batch.starts[1:])
         below, chances = rewarded.indices[inside] + 1, np.ones(len(batch) + int(inside.sum()))
-        steps = rewarded.owners[inside] + np.arange(1, len(below) + 1)
+        steps = rewarded.impression_index[inside] + np.arange(1, len(below) + 1)
         chances[steps] = np.maximum(onward[inside], 1e-100)
         opens = np.zeros(len(batch.position) + 1, bool)
         opens[batch.starts], opens[below] = True, True
         super().__init__(batch, np.repeat(chances, np.diff(ragged.true_rows(opens))))
 
     def exposed(self, rows: Selection, terms: Array) -> Array:
-        starts = ragged.runs_in(rows.owners)
+        starts = ragged.runs_in(rows.impression_index)
         running = terms.cumsum(axis=1)
         below: Array = running[:, np.repeat(starts[1:] - 1, np.diff(starts))] - running
         return below
@@ -126,9 +128,9 @@ class ClickModel:
     def fitted(self) -> bool:
         return any(curve.loadings for curve in self.curves)
 
-    def looks(self, batch: Batch) -> Looks:
+    def looks(self, batch: Batch) -> Propensities:
         if not self.curves:
-            return RowLooks(batch, batch.values["propensity"])
+            return RowPropensities(batch, batch.values["propensity"])
         chosen = self._curve_numbers(batch) if self.key_columns else None
         ends = np.array([len(c.values) if c.tail_eta is None else np.inf for c in self.curves])
         if (
@@ -142,9 +144,9 @@ class ClickModel:
             )
         table = np.array([curve.to(max(1, batch.deepest)) for curve in self.curves])
         return (
-            CascadeLooks(batch, table, chosen)
+            CascadePropensities(batch, table, chosen)
             if self.name == "cascade"
-            else CurveLooks(table, chosen)
+            else CurvePropensities(table, chosen)
         )
 
     def _curve_numbers(self, batch: Batch) -> Array:

@@ -7,13 +7,13 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.arrays.ragged import true_rows
-from ranklens.estimators.click_models import Looks
-from ranklens.estimators.segments import Units
+from ranklens.estimators.click_models import Propensities
 from ranklens.estimators.terms import clipped_at
 from ranklens.options import LOGGED
-from ranklens.rankers.orders import Order
+from ranklens.rankers.ranking import Ranking
 from ranklens.rankers.selection import Selection
-from ranklens.stats.table import Column, Table
+from ranklens.summary.segments import Units
+from ranklens.summary.table import Column, Table
 
 Pair = tuple[str, str]
 
@@ -63,8 +63,8 @@ class Extremes:
 
     def search(
         self,
-        orders: Mapping[str, Order],
-        looks: Looks,
+        orders: Mapping[str, Ranking],
+        looks: Propensities,
         units: Units,
         known: tuple[Mapping[str, Sequence[Array]], Array, Units],
     ) -> None:
@@ -89,10 +89,12 @@ class Extremes:
                     continue
                 names = {name for pair in pairs for name in pair}
                 rows = _rows_at(positions, [orders[n] for n in names - {LOGGED}], step == "sample")
-                weights, of_rows = looks.weights(rows), units.take(rows.owners)
-                hopeful = weights > needed.take(of_rows.segments * len(ceiling) + rows.position)
-                if not hopeful.all():
-                    chosen = true_rows(hopeful)
+                weights, of_rows = looks.weights(rows), units.take(rows.impression_index)
+                may_beat_max = weights > needed.take(
+                    of_rows.segments * len(ceiling) + rows.position
+                )
+                if not may_beat_max.all():
+                    chosen = true_rows(may_beat_max)
                     rows, of_rows = rows.subset(chosen), of_rows.take(chosen)
                     weights = weights.take(chosen)
                 if len(rows):
@@ -117,7 +119,7 @@ class Extremes:
         return Table.per_segment("max", self._maxima)
 
 
-def _rows_at(positions: Array, candidates: list[Order], sample: bool) -> Selection:
+def _rows_at(positions: Array, candidates: list[Ranking], sample: bool) -> Selection:
     """The rows at the marked positions. If those are many, only the ones that a candidate moves."""
     batch = candidates[0].batch
     wanted = positions.take(

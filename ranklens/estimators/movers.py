@@ -8,12 +8,12 @@ from ranklens.arrays import Array
 from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows
 from ranklens.estimators.plan import Plan
-from ranklens.logs.batch import Batch
+from ranklens.io.batch import Batch
 from ranklens.rankers.selection import Selection
-from ranklens.stats.table import Column
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill
 from ranklens.storage.sums import SumWriter, summed
+from ranklens.summary.table import Column
 
 
 class MoverCollector:

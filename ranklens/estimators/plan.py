@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ranklens.estimators.click_models import ClickModel
 from ranklens.estimators.extremes import Pair
+from ranklens.metrics import Metric
 from ranklens.rankers.candidates import Ranker
-from ranklens.rankers.metrics import Metric
 
 
 @dataclass(frozen=True)

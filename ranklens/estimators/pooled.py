@@ -14,10 +14,9 @@ from ranklens.arrays import Array
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import mix, pair_keys
 from ranklens.arrays.rows import Rows
-from ranklens.estimators.click_models import Looks
+from ranklens.estimators.click_models import Propensities
 from ranklens.estimators.extremes import Extremes
 from ranklens.estimators.plan import Plan
-from ranklens.estimators.segments import Units, segment_keys
 from ranklens.estimators.terms import (
     clipped_at,
     family_name,
@@ -26,16 +25,17 @@ from ranklens.estimators.terms import (
     tally_terms,
     weight_sums,
 )
-from ranklens.logs.batch import Batch
-from ranklens.logs.columns.cells import UNSHOWN
+from ranklens.io.batch import Batch
+from ranklens.io.columns.cells import UNSHOWN
 from ranklens.options import LOGGED
-from ranklens.rankers.orders import Order
+from ranklens.rankers.ranking import Ranking
 from ranklens.rankers.selection import Selection
-from ranklens.stats.table import Column, Table
-from ranklens.stats.tallies import Segment, Tallies, Tally
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
 from ranklens.storage.sums import SumWriter, summed
+from ranklens.summary.aggregates import Accumulator, Aggregates, Segment
+from ranklens.summary.segments import Units, segment_keys
+from ranklens.summary.table import Column, Table
 
 # In place of a document, on the row that counts impressions.
 _WHOLE_QUERY = np.uint64(0xD6E8FEB86659FD93)
@@ -62,26 +62,29 @@ class PoolCollector:
     def add(
         self,
         batch: Batch,
-        orders: Mapping[str, Order],
-        looks: Looks,
+        orders: Mapping[str, Ranking],
+        looks: Propensities,
         units: Units,
         segments: list[Segment],
     ) -> None:
         assert batch.docs is not None
         queries, of_impression = mix(batch.queries), _keys_of(segments).take(units.segments)
 
-        def keyed(owners: Array, docs: Array) -> Rows:
-            query, segment = queries.take(owners), of_impression.take(owners)
+        def keyed(impression_index: Array, docs: Array) -> Rows:
+            query, segment = queries.take(impression_index), of_impression.take(impression_index)
             return Rows(key=pair_keys(query + segment, docs), query=query, segment=segment)
 
-        def add_sums(owners: Array, docs: Array, sums: Mapping[str, Array]) -> None:
+        def add_sums(impression_index: Array, docs: Array, sums: Mapping[str, Array]) -> None:
             columns = [
                 "sum:propensity",
                 *(name for names in self._names.values() for name in names),
             ]
-            zeros = np.zeros(len(owners))
+            zeros = np.zeros(len(impression_index))
             self._sums.add(
-                Rows(keyed(owners, docs), **{name: sums.get(name, zeros) for name in columns})
+                Rows(
+                    keyed(impression_index, docs),
+                    **{name: sums.get(name, zeros) for name in columns},
+                )
             )
 
         rows = Selection(batch)
@@ -91,13 +94,13 @@ class PoolCollector:
         for name, order in orders.items():
             if listed := order.exposure():
                 add_sums(
-                    listed.owners,
+                    listed.impression_index,
                     listed.docs,
                     dict(zip(self._names[name], listed.discounts, strict=True)),
                 )
             else:
                 sums |= zip(self._names[name], order.discounts(rows), strict=True)
-        add_sums(rows.owners, batch.docs, sums)
+        add_sums(rows.impression_index, batch.docs, sums)
         add_sums(
             np.arange(len(batch)),
             np.full(len(batch), _WHOLE_QUERY),
@@ -105,13 +108,13 @@ class PoolCollector:
         )
 
         rewarded = Selection(batch, batch.rewarded)
-        rewards = keyed(rewarded.owners, rewarded.pick(batch.docs))
+        rewards = keyed(rewarded.impression_index, rewarded.take(batch.docs))
         rewards |= {
-            "impression": rewarded.spread(batch.keys),
-            "reward": rewarded.pick(batch.reward),
+            "impression": rewarded.broadcast(batch.keys),
+            "reward": rewarded.take(batch.reward),
         }
         if units.buckets is not None:
-            rewards["bucket"] = rewarded.spread(units.buckets)
+            rewards["bucket"] = rewarded.broadcast(units.buckets)
         if looks.table is not None:
             rewards["parameter"] = looks.parameters(rewarded, rewarded.position)
         self._rewards.add(rewards, rewards["query"])
@@ -129,20 +132,22 @@ class Pool:
     sums: Spill
     rewards: Spill
 
-    def tallies(self, partitions: list[range]) -> Tallies:
-        tally = Tally()
-        tally.numbers(self.segments)
+    def aggregates(self, partitions: list[range]) -> Aggregates:
+        accumulator = Accumulator()
+        accumulator.numbers(self.segments)
         for partition in partitions:
             if not (table := summed(self.sums.stream(partition))):
                 continue
             across = Rows(table, key=table["key"] - table["segment"])
             if self.plan.by:
-                self._tally(tally, table, partition, per_segment=True)
+                self._accumulator(accumulator, table, partition, per_segment=True)
                 across = summed([across])
-            self._tally(tally, across, partition, per_segment=False)
-        return tally.finish()
+            self._accumulator(accumulator, across, partition, per_segment=False)
+        return accumulator.finish()
 
-    def _tally(self, tally: Tally, table: Rows, partition: range, per_segment: bool) -> None:
+    def _accumulator(
+        self, accumulator: Accumulator, table: Rows, partition: range, per_segment: bool
+    ) -> None:
         plan, metrics = self.plan, self.plan.metric_names
         index, numbers = KeyIndex(table["key"]), KeyIndex(_keys_of(self.segments))
         home = table["query"] + table["segment"] if per_segment else table["query"]
@@ -163,14 +168,14 @@ class Pool:
             for n, totals in sums.items()
             for m, total in zip(metrics, totals, strict=True)
         }
-        tally.add(
+        accumulator.add(
             f"{family_name('pooled', False, per_segment)}/unshown",
             Table.per_segment("sum", unshown),
         )
         for clip in plan.clips if plan.pairs else ():
             extremes = Extremes(plan.pairs, metrics, clip)
             extremes.meet(discounts, weights, units)
-            tally.add(
+            accumulator.add(
                 f"{family_name('pooled', clip is not None, per_segment)}/extremes", extremes.table()
             )
 
@@ -184,14 +189,14 @@ class Pool:
                 corrected = rows["reward"] * clipped_at(weights[found], clip)
                 terms = {column: corrected * factor[found] for column, factor in factors.items()}
                 firsts, totals = per_impression(rows["impression"], list(terms.values()))
-                tally_terms(tally, family, tuple(terms), totals, of_rewards.take(firsts))
-                tally.add(
+                tally_terms(accumulator, family, tuple(terms), totals, of_rewards.take(firsts))
+                accumulator.add(
                     f"{family}/weights",
                     Table.per_segment("sum", weight_sums(weights[found], clip, of_rewards)),
                 )
                 if plan.model.fitted:  # a pair's rewards fall on positions as its propensities do
                     slopes = {column: -values for column, values in terms.items()}
-                    tally.add(
+                    accumulator.add(
                         f"{family}/gradient",
                         Table.sums(rows["parameter"], slopes, of_rewards.segments),
                     )

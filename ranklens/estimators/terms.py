@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ranklens.arrays import Array, ragged
-from ranklens.estimators.segments import OWN_UNIT, Units
 from ranklens.options import LOGGED
-from ranklens.stats.table import KEY_BITS, Column, Table, moments_of
-from ranklens.stats.tallies import Tally
+from ranklens.summary.aggregates import Accumulator
+from ranklens.summary.segments import OWN_UNIT, Units
+from ranklens.summary.table import KEY_BITS, Column, Table, moments_of
 
 
 def family_name(estimator: str, clipped: bool = False, per_segment: bool = False) -> str:
@@ -33,10 +33,10 @@ def gain_factors(
     }
 
 
-def per_impression(owners: Array, row_terms: Sequence[Array]) -> tuple[Array, Array]:
+def per_impression(impression_index: Array, row_terms: Sequence[Array]) -> tuple[Array, Array]:
     """The first row of each impression among sorted `owners`, and the sums of its rows' terms."""
-    starts = ragged.runs_in(owners)
-    groups = np.zeros(len(owners), np.int64)
+    starts = ragged.runs_in(impression_index)
+    groups = np.zeros(len(impression_index), np.int64)
     groups[starts[1:-1]] = 1
     groups.cumsum(out=groups)
     sums = np.empty((len(row_terms), len(starts) - 1))
@@ -45,17 +45,21 @@ def per_impression(owners: Array, row_terms: Sequence[Array]) -> tuple[Array, Ar
     return starts[:-1], sums
 
 
-def tally_units(tally: Tally, units: Units) -> None:
+def tally_units(accumulator: Accumulator, units: Units) -> None:
     if units.buckets is None:
         counts = units.total()
         keys = np.arange(len(counts)) << KEY_BITS | OWN_UNIT
-        tally.add("units", Table("sum", (("impressions",),), keys, counts[:, None].astype(float)))
+        accumulator.add(
+            "units", Table("sum", (("impressions",),), keys, counts[:, None].astype(float))
+        )
     else:
-        tally.add("units", Table.sums(units.buckets, {("impressions",): None}, units.segments))
+        accumulator.add(
+            "units", Table.sums(units.buckets, {("impressions",): None}, units.segments)
+        )
 
 
 def tally_terms(
-    tally: Tally, family: str, columns: tuple[Column, ...], terms: Array, units: Units
+    accumulator: Accumulator, family: str, columns: tuple[Column, ...], terms: Array, units: Units
 ) -> None:
     """Impressions whose terms are all 0 need not be given: the table of units counts them."""
     if units.buckets is not None:
@@ -64,7 +68,7 @@ def tally_terms(
         sums = Table.sums(
             units.buckets[shared], dict(zip(columns, bucketed, strict=True)), units.segments[shared]
         )
-        tally.add(f"{family}/buckets", sums)
+        accumulator.add(f"{family}/buckets", sums)
         terms, units = terms[:, ~shared], units.take(np.flatnonzero(~shared))
     segments, starts = units.segments, np.array([0, terms.shape[1]][: 1 + bool(terms.shape[1])])
     if units.only is None:
@@ -76,7 +80,7 @@ def tally_terms(
         for a, b in zip(starts[:-1].tolist(), starts[1:].tolist(), strict=True)
     ]
     values = np.array(rows).reshape(len(rows), 1 + len(columns) + len(columns) ** 2)
-    tally.add(
+    accumulator.add(
         f"{family}/terms", Table("moments", columns, segments[starts[:-1]] << KEY_BITS, values)
     )
 

@@ -6,15 +6,15 @@ import numpy as np
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.rows import changes
-from ranklens.logs.batch import Batch
-from ranklens.logs.columns.cells import UNSHOWN
-from ranklens.logs.run_table import UNRANKED
-from ranklens.rankers.metrics import Discount
-from ranklens.rankers.orders import Candidate
+from ranklens.io.batch import Batch
+from ranklens.io.columns.cells import UNSHOWN
+from ranklens.io.run_table import UNRANKED
+from ranklens.metrics import Discount
+from ranklens.rankers.ranking import Candidate
 from ranklens.rankers.selection import Selection
 
 
-class RankOrder(Candidate):
+class RankRanking(Candidate):
     def __init__(
         self, batch: Batch, discounts: list[Discount], keep_logged: bool, column: str
     ) -> None:
@@ -28,7 +28,7 @@ class RankOrder(Candidate):
     def _resolve(self) -> None:
         """Work out ties and skipped numbers, with each impression's rows in rank order."""
         batch = self.batch
-        order = ragged.sort_order(batch.owners, self.ranks)
+        order = ragged.sort_order(batch.impression_index, self.ranks)
         ranks, offsets = self.ranks.take(order), ragged.offsets(batch.starts)
         unranked = ranks == UNSHOWN
         if not batch.gapless:
@@ -43,7 +43,9 @@ class RankOrder(Candidate):
         ahead = np.repeat(offsets.take(ties[:-1]), sizes)
         skipped = np.where(unranked, 0, np.maximum(ranks - 1 - ahead, 0))
         if skipped.any():
-            lift = batch.owners * UNRANKED  # restarts the running maximum in each impression
+            lift = (
+                batch.impression_index * UNRANKED
+            )  # restarts the running maximum in each impression
             ahead += np.maximum.accumulate(skipped + lift) - lift
         tied = np.where(unranked, 1, np.repeat(sizes, sizes))
         self.length = np.maximum.reduceat(np.where(unranked, 0, ahead + tied), batch.starts[:-1])
@@ -57,8 +59,8 @@ class RankOrder(Candidate):
 
     def indices(self, rows: Selection) -> tuple[Array, Array | None]:
         if self.first is None:
-            return rows.pick(self.ranks) - 1, None
-        return rows.pick(self.first), rows.pick(self.tied)
+            return rows.take(self.ranks) - 1, None
+        return rows.take(self.first), rows.take(self.tied)
 
     @cached_property
     def moved(self) -> Array | None:

@@ -6,11 +6,11 @@ import numpy as np
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import mix, pair_keys
-from ranklens.logs.batch import Batch
-from ranklens.logs.columns.cells import UNSHOWN
-from ranklens.logs.run_table import UNRANKED, set_digests
-from ranklens.rankers.metrics import Discount
-from ranklens.rankers.orders import Candidate, Exposure, Order
+from ranklens.io.batch import Batch
+from ranklens.io.columns.cells import UNSHOWN
+from ranklens.io.run_table import UNRANKED, set_digests
+from ranklens.metrics import Discount
+from ranklens.rankers.ranking import Candidate, Exposure, Ranking
 from ranklens.rankers.selection import Selection
 
 
@@ -51,12 +51,12 @@ class RunLookup:
         return marks
 
     def _pairs(self, rows: Selection) -> Array:
-        return pair_keys(rows.spread(self._keys), rows.pick(self._docs))
+        return pair_keys(rows.broadcast(self._keys), rows.take(self._docs))
 
     def entries(self, rows: Selection) -> Array:
         """Each row's entry in the table. The runs ask for the same rows in turn."""
         if self.doubtful_rows.rows is None:
-            return rows.pick(self._latest[1])
+            return rows.take(self._latest[1])
         if rows is not self._latest[0]:
             self._latest = rows, self.table.pairs.find(self._pairs(rows))
         return self._latest[1]
@@ -70,7 +70,7 @@ def _later_showings(rows: Selection, pairs: Array) -> Array:
     if batch.longest > 32:
         suspects = np.arange(len(pairs))
     else:  # few rows share 16 bits of their key with a near neighbour, so check only those
-        salts = rows.spread(np.arange(len(batch)).astype(np.uint16))
+        salts = rows.broadcast(np.arange(len(batch)).astype(np.uint16))
         short = (pairs >> np.uint64(48)).astype(np.uint16) + salts
         suspect = np.zeros(len(rows), bool)
         for distance in range(1, batch.longest):
@@ -80,11 +80,13 @@ def _later_showings(rows: Selection, pairs: Array) -> Array:
         suspects = np.flatnonzero(suspect)
     if not batch.all_shown:
         suspects = suspects[rows.subset(suspects).position != UNSHOWN]
-    keys = pair_keys(pairs.take(suspects), mix(rows.subset(suspects).owners.view(np.uint64)))
+    keys = pair_keys(
+        pairs.take(suspects), mix(rows.subset(suspects).impression_index.view(np.uint64))
+    )
     return suspects.take(ragged.repeated_rows(keys))
 
 
-class RunOrder(Candidate):
+class RunRanking(Candidate):
     def __init__(
         self,
         batch: Batch,
@@ -115,7 +117,7 @@ class RunOrder(Candidate):
         staying, later = super().staying, self.lookup.later_showings
         if len(later):
             staying = np.zeros(len(self.batch.position), bool) if staying is None else staying
-            staying[later.indices[later.spread(self.length) > 0]] = True
+            staying[later.indices[later.broadcast(self.length) > 0]] = True
         return staying
 
     def _look_up(self, rows: Selection) -> tuple[Array, Array | None]:
@@ -127,7 +129,7 @@ class RunOrder(Candidate):
         known = rows is self.lookup.doubtful_rows
         first, tied = self._doubtful_indices if known else self._look_up(rows)
         if len(self.lookup.later_showings):
-            first = np.where(rows.pick(self.lookup.is_later), UNRANKED, first)
+            first = np.where(rows.take(self.lookup.is_later), UNRANKED, first)
         return first, tied
 
     def unshown(self, discount: Discount) -> Array | None:
@@ -145,19 +147,23 @@ class RunOrder(Candidate):
         if run.tied is not None:  # a tie across the cut-off shares its discount
             last = starts + lengths - 1
             lengths = np.where(lengths > 0, run.first[last] + run.tied[last], 0)
-        entries, owners = ragged.spans(starts, lengths), np.repeat(np.arange(len(lengths)), lengths)
+        entries, impression_index = (
+            ragged.spans(starts, lengths),
+            np.repeat(np.arange(len(lengths)), lengths),
+        )
         first, tied = run.first[entries], None if run.tied is None else run.tied[entries]
         listed = [
-            self.slots.discounts(d, first, tied, lambda v: v.take(owners)) for d in self.metrics
+            self.slots.discounts(d, first, tied, lambda v: v.take(impression_index))
+            for d in self.metrics
         ]
         stay = Selection(
             self.batch, np.flatnonzero(False if self.staying is None else self.staying)
         )
         return Exposure(
-            np.concatenate([owners, stay.owners]),
-            np.concatenate([run.docs[entries], stay.pick(self.batch.docs)]),
+            np.concatenate([impression_index, stay.impression_index]),
+            np.concatenate([run.docs[entries], stay.take(self.batch.docs)]),
             [
                 np.concatenate(pair)
-                for pair in zip(listed, Order.discounts(self, stay), strict=True)
+                for pair in zip(listed, Ranking.discounts(self, stay), strict=True)
             ],
         )

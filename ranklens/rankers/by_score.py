@@ -7,11 +7,11 @@ import numpy as np
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.rows import changes
-from ranklens.logs.batch import Batch
-from ranklens.logs.columns.cells import UNSHOWN
-from ranklens.logs.run_table import UNRANKED
-from ranklens.rankers.metrics import Discount
-from ranklens.rankers.orders import Candidate
+from ranklens.io.batch import Batch
+from ranklens.io.columns.cells import UNSHOWN
+from ranklens.io.run_table import UNRANKED
+from ranklens.metrics import Discount
+from ranklens.rankers.ranking import Candidate
 from ranklens.rankers.selection import Selection
 
 _GRID_CELLS = 1 << 18
@@ -19,7 +19,7 @@ _WIDE = 48
 _COMPARISONS_PER_SORTED_ROW = 40
 
 
-class ScoreOrder(Candidate):
+class ScoreRanking(Candidate):
     def __init__(
         self, batch: Batch, discounts: list[Discount], keep_logged: bool, column: str
     ) -> None:
@@ -32,12 +32,12 @@ class ScoreOrder(Candidate):
         if not batch.all_shown:
             scored = (batch.position == UNSHOWN) & ~np.isnan(self.scores)
             self.unshown_rows = Selection(batch, np.flatnonzero(scored))
-            self.knows_unshown = len(ragged.runs_in(self.unshown_rows.owners)) - 1
+            self.knows_unshown = len(ragged.runs_in(self.unshown_rows.impression_index)) - 1
 
     def indices(self, rows: Selection) -> tuple[Array, Array | None]:
         ahead, tied = rows_ahead(self.scores, rows)
         if not self.complete:
-            unranked = np.isnan(rows.pick(self.scores))
+            unranked = np.isnan(rows.take(self.scores))
             ahead, tied = np.where(unranked, np.int64(UNRANKED), ahead), np.where(unranked, 1, tied)
         return ahead, tied
 
@@ -49,14 +49,14 @@ class ScoreOrder(Candidate):
         rises = np.append(scores[1:] >= scores[:-1], False)
         rises[batch.starts[1:] - 1] = False
         moved = np.zeros(len(batch), bool)
-        moved[batch.owners_of(ragged.true_rows(rises))] = True
+        moved[batch.impression_of(ragged.true_rows(rises))] = True
         return batch.per_row(moved)
 
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:
             return None
         rows = self.unshown_rows
-        taken = self.slots.discounts(discount, *self.indices(rows), rows.spread, used_only=True)
+        taken = self.slots.discounts(discount, *self.indices(rows), rows.broadcast, used_only=True)
         return rows.per_impression(taken)
 
 
@@ -67,12 +67,12 @@ def rows_ahead(scores: Array, rows: Selection) -> tuple[Array, Array]:
     until long lists with many such rows make it quadratic.
     """
     batch = rows.batch
-    lengths = batch.longest if batch.uniform else rows.spread(batch.lengths)
+    lengths = batch.longest if batch.uniform else rows.broadcast(batch.lengths)
     comparisons = len(rows) * batch.longest if batch.uniform else np.sum(lengths)
     if comparisons > _COMPARISONS_PER_SORTED_ROW * len(scores):
         ahead, tied = _by_sorting(scores, batch)
-        return rows.pick(ahead), rows.pick(tied)
-    own, firsts = rows.pick(scores), rows.spread(batch.starts[:-1])
+        return rows.take(ahead), rows.take(tied)
+    own, firsts = rows.take(scores), rows.broadcast(batch.starts[:-1])
     if not batch.uniform:  # so that a window from the last impression's first row fits
         scores = np.concatenate([scores, scores[: batch.longest]])
     counter = np.min_scalar_type(batch.longest)
@@ -120,8 +120,8 @@ def _alike_in_length(lengths: Array | int, count: int) -> Iterator[tuple[Array |
 
 
 def _by_sorting(scores: Array, batch: Batch) -> tuple[Array, Array]:
-    order = ragged.order_by_value(batch.owners, -scores)
-    ties = ragged.starts_at(changes(scores.take(order)) | changes(batch.owners))
+    order = ragged.order_by_value(batch.impression_index, -scores)
+    ties = ragged.starts_at(changes(scores.take(order)) | changes(batch.impression_index))
     ahead, tied = np.empty(len(scores), np.int64), np.empty(len(scores), np.int64)
     ahead[order] = np.repeat(ties[:-1], np.diff(ties)) - batch.per_row(batch.starts[:-1])
     tied[order] = np.repeat(np.diff(ties), np.diff(ties))

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ranklens.errors import RanklensError, quote, redact
-from ranklens.logs.batch import Batch
+from ranklens.io.batch import Batch
+from ranklens.metrics import Discount
 from ranklens.options import LOGGED, Options
-from ranklens.rankers.by_rank import RankOrder
-from ranklens.rankers.by_run import RunLookup, RunOrder
-from ranklens.rankers.by_score import ScoreOrder
-from ranklens.rankers.metrics import Discount
-from ranklens.rankers.orders import Order
+from ranklens.rankers.by_rank import RankRanking
+from ranklens.rankers.by_run import RunLookup, RunRanking
+from ranklens.rankers.by_score import ScoreRanking
+from ranklens.rankers.ranking import Ranking
 
 
 @dataclass(frozen=True)
@@ -82,15 +82,15 @@ def _ranker(kind: str, given: Any) -> Ranker:
 
 def orders_of(
     batch: Batch, rankers: list[Ranker], discounts: list[Discount], keep_logged: bool
-) -> dict[str, Order]:
+) -> dict[str, Ranking]:
     """The logged order and each candidate's."""
-    orders = {LOGGED: Order(batch, discounts)}
+    orders = {LOGGED: Ranking(batch, discounts)}
     lookups = [RunLookup(batch, keyed_by) for keyed_by in batch.runs]
     for ranker in rankers:
         if ranker.kind == "run":
             lookup = next(lookup for lookup in lookups if ranker.name in lookup.table.runs)
-            orders[ranker.name] = RunOrder(batch, discounts, keep_logged, ranker.name, lookup)
+            orders[ranker.name] = RunRanking(batch, discounts, keep_logged, ranker.name, lookup)
         else:
-            by_column = ScoreOrder if ranker.kind == "score" else RankOrder
+            by_column = ScoreRanking if ranker.kind == "score" else RankRanking
             orders[ranker.name] = by_column(batch, discounts, keep_logged, ranker.source)
     return orders

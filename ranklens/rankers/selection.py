@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ranklens.arrays import Array, ragged
-from ranklens.logs.batch import Batch
+from ranklens.io.batch import Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,27 +27,31 @@ class Selection:
         return np.arange(len(self)) if self.rows is None else self.rows
 
     @cached_property
-    def owners(self) -> Array:
-        return self.batch.owners if self.rows is None else self.batch.owners_of(self.rows)
+    def impression_index(self) -> Array:
+        return (
+            self.batch.impression_index
+            if self.rows is None
+            else self.batch.impression_of(self.rows)
+        )
 
     @cached_property
     def position(self) -> Array:
-        return self.pick(self.batch.position).astype(np.int64)
+        return self.take(self.batch.position).astype(np.int64)
 
-    def pick(self, per_row: Array) -> Array:
+    def take(self, per_row: Array) -> Array:
         return per_row if self.rows is None else per_row.take(self.rows)
 
-    def spread(self, per_impression: Array) -> Array:
+    def broadcast(self, per_impression: Array) -> Array:
         """Each selected row's value of its impression."""
         if self.rows is None:
             return self.batch.per_row(per_impression)
-        return per_impression.take(self.owners)
+        return per_impression.take(self.impression_index)
 
     def per_impression(self, values: Array) -> Array:
         """The sum of the selected rows' values in each impression."""
         if self.rows is None:
             return self.batch.per_impression(values)
-        return ragged.sums_at(self.owners, values, len(self.batch))
+        return ragged.sums_at(self.impression_index, values, len(self.batch))
 
     def subset(self, chosen: Array) -> "Selection":
         return Selection(self.batch, chosen if self.rows is None else self.rows.take(chosen))

@@ -32,7 +32,7 @@ Cell = str | Bar
 
 
 @dataclass(frozen=True)
-class Grid:
+class TableSpec:
     title: str
     labels: list[str]  # the headers of the leading columns, which hold words
     figures: list[str]  # those of the others, which are never cut
@@ -40,7 +40,7 @@ class Grid:
     caption: list[str] = field(default_factory=list)
 
 
-Block = Text | Bullets | Grid
+Block = Text | Bullets | TableSpec
 
 
 def printable(text: str) -> str:

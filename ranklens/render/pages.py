@@ -1,9 +1,11 @@
 """Each command's result as blocks: the answer first, then the detail, then the inputs."""
 
-from ranklens.analysis.wording import counted
-from ranklens.render import diagnosis_grids, grids
+from ranklens.render import diagnosis_tables, tables
 from ranklens.render.blocks import Block, Bullets, Text
-from ranklens.results import PropensityResult, Result, SimulationResult
+from ranklens.results.estimates import Result
+from ranklens.results.propensities import PropensityResult
+from ranklens.results.simulation import SimulationResult
+from ranklens.wording import counted
 
 AnyResult = Result | PropensityResult | SimulationResult
 
@@ -21,7 +23,7 @@ def page(result: AnyResult, with_warnings: bool = False) -> list[Block]:
     if isinstance(result, SimulationResult):
         return [
             *blocks,
-            grids.truth(result),
+            tables.truth(result),
             Text("Try next:"),
             Text(result.next_command, "command"),
         ]
@@ -32,24 +34,24 @@ def page(result: AnyResult, with_warnings: bool = False) -> list[Block]:
         remarks.append(Bullets("Notes", [note.message for note in result.notes]))
     about = [Text(line, "aside") for line in inputs(result)]
     if isinstance(result, PropensityResult):
-        return [*blocks, *grids.curves(result), *remarks, *about]
+        return [*blocks, *tables.curves(result), *remarks, *about]
     if result.command == "diagnose":
         blocks += [
-            *diagnosis_grids.weights(result),
-            *diagnosis_grids.positions(result),
-            *diagnosis_grids.clip_ladder(result),
-            grids.values(result),
+            *diagnosis_tables.weights(result),
+            *diagnosis_tables.positions(result),
+            *diagnosis_tables.clip_ladder(result),
+            tables.values(result),
         ]
         blocks += [
-            *grids.segments(result),
-            *diagnosis_grids.movers(result),
-            diagnosis_grids.counts(result),
+            *tables.segments(result),
+            *diagnosis_tables.movers(result),
+            diagnosis_tables.counts(result),
         ]
         return [*blocks, *about, Bullets("Findings", result.findings)]
     if result.verdict:
         blocks.insert(0, Text(*HEADLINES[result.verdict]))
-    blocks += [*grids.differences(result), grids.values(result), *grids.segments(result)]
-    return [*blocks, *(grids.sensitivity(result) if result.verdict else ()), *remarks, *about]
+    blocks += [*tables.differences(result), tables.values(result), *tables.segments(result)]
+    return [*blocks, *(tables.sensitivity(result) if result.verdict else ()), *remarks, *about]
 
 
 def inputs(result: Result | PropensityResult) -> list[str]:

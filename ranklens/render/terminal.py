@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text as Styled
 
-from ranklens.render.blocks import Bar, Block, Bullets, Cell, Grid, Text, printable
+from ranklens.render.blocks import Bar, Block, Bullets, Cell, TableSpec, Text, printable
 
 _STYLES = {
     "answer": "bold",
@@ -57,7 +57,7 @@ def _print_bullets(console: Console, bullets: Bullets) -> None:
             console.print(Styled("  " if number else "- ") + line, soft_wrap=True)
 
 
-def _print_grid(console: Console, grid: Grid) -> None:
+def _print_grid(console: Console, grid: TableSpec) -> None:
     headers = [_drawn(header) for header in (*grid.labels, *grid.figures)]
     rows = [list(map(_drawn, row)) for row in grid.rows]
     widths = [max(map(cell_len, column)) for column in zip(headers, *rows, strict=True)]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from ranklens.arrays import Array
 from ranklens.arrays.keys import mix
 from ranklens.errors import RanklensError, quote
-from ranklens.logs.columns.values import MICROS_PER_DAY, parse_time
+from ranklens.io.columns.values import MICROS_PER_DAY, parse_time
 from ranklens.options import LOGGED
 from ranklens.simulation.scenario import Scenario
 from ranklens.simulation.world import Policy, World
@@ -128,7 +128,7 @@ class Simulator:
         doc = query[:, None] * docs + order
         device = rng.integers(len(self.propensities), size=count)
 
-        owners, position = (
+        impression_index, position = (
             np.repeat(np.arange(count), docs),
             np.tile(np.arange(1, docs + 1, dtype=np.int32), count),
         )
@@ -137,22 +137,26 @@ class Simulator:
         )
         unshown = position > self.depth if self.depth < docs else None
         columns = {
-            "impression_id": (numbers + scenario.seed * 10**10).take(owners),
-            "query_id": query.take(owners),
+            "impression_id": (numbers + scenario.seed * 10**10).take(impression_index),
+            "query_id": query.take(impression_index),
             "doc_id": doc.ravel(),
             "position": pa.array(position, mask=unshown),
             "click" if scenario.rewards == "click" else "reward": reward.ravel(),
             **{name: policy.scores.take(doc.ravel()) for name, policy in self.scores.items()},
-            **{name: values.take(owners) for name, values in described.items()},
+            **{name: values.take(impression_index) for name, values in described.items()},
         }
         if self.devices:
-            columns["device"] = pa.array(self.devices).take(device.take(owners))
-            chances = self.propensities[device.take(owners), np.minimum(position, self.depth) - 1]
+            columns["device"] = pa.array(self.devices).take(device.take(impression_index))
+            chances = self.propensities[
+                device.take(impression_index), np.minimum(position, self.depth) - 1
+            ]
             columns["propensity"] = pa.array(chances, mask=unshown)
         if scenario.days:
             elapsed = (numbers + 0.5) / scenario.impressions * scenario.days * MICROS_PER_DAY
             seconds = ((parse_time(scenario.start) or 0) + elapsed.astype(np.int64)) // 1_000_000
-            columns["timestamp"] = pa.array(seconds.take(owners), pa.timestamp("s", "UTC"))
+            columns["timestamp"] = pa.array(
+                seconds.take(impression_index), pa.timestamp("s", "UTC")
+            )
         return pa.table(columns)
 
     def _rewards(self, rng: np.random.Generator, shown: Array, device: Array) -> Array:

@@ -4,9 +4,9 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.errors import RanklensError
+from ranklens.metrics import Metric
 from ranklens.options import LOGGED
-from ranklens.rankers.metrics import Metric
-from ranklens.results import Truth
+from ranklens.results.simulation import Truth
 from ranklens.simulation.simulator import MEAN_REWARD, Simulator
 
 

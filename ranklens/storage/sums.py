@@ -19,7 +19,7 @@ def summed(parts: Iterable[Rows]) -> Rows:
     for part in parts:
         rows = Rows.concat([total, part]) if total else part
         order, starts = ragged.group_by(rows["key"])
-        groups, firsts = ragged.owners(starts), order[starts[:-1]]
+        groups, firsts = ragged.group_index(starts), order[starts[:-1]]
         total = Rows(
             {
                 name: np.bincount(groups, column.take(order))

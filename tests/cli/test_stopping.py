@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import ranklens
-from ranklens.commands import simulating
+from ranklens.commands import simulate as simulating
 from ranklens.simulation.scenario import Scenario
 from tests.support.logs import assert_same_numbers
 

@@ -7,7 +7,7 @@ import pytest
 
 import ranklens
 from ranklens import RanklensError
-from ranklens.engine import ledger
+from ranklens.engine import seen_ids
 from tests.support.logs import (
     assert_same_numbers,
     changed,
@@ -81,7 +81,7 @@ def test_too_many_recurring_ids_regroup_the_whole_log(shrink, monkeypatch):
     log = tidy_log()
     expected = ranklens.estimate(table(log), **OPTIONS)
     shrink(50)
-    monkeypatch.setattr(ledger, "MOST_RECURRING", 5)
+    monkeypatch.setattr(seen_ids, "MOST_RECURRING", 5)
     assert_same_numbers(ranklens.estimate(table(log + log), **OPTIONS), expected)
 
 

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import ranklens
-from ranklens.commands import simulating
+from ranklens.commands import simulate as simulating
 from ranklens.simulation.scenario import Scenario
 
 

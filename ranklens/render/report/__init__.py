@@ -1,7 +1,8 @@
 """One HTML file that needs no network. Its libraries are imported only when it is asked for."""
 
 from ranklens.errors import import_extra
-from ranklens.results import PropensityResult, Result
+from ranklens.results.estimates import Result
+from ranklens.results.propensities import PropensityResult
 
 
 def check_installed() -> None:

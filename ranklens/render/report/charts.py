@@ -11,7 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ranklens.render.blocks import printable
-from ranklens.results import Comparison, PropensityResult, Result, segment_text
+from ranklens.results.base import segment_text
+from ranklens.results.estimates import Comparison, Result
+from ranklens.results.propensities import PropensityResult
 
 _STYLE: Any = {
     "text.parse_math": False,  # a label such as $x$ is text

@@ -8,12 +8,13 @@ from typing import Any
 import jinja2
 
 from ranklens import __version__
-from ranklens.render import diagnosis_grids, grids
-from ranklens.render.blocks import Grid, printable
+from ranklens.render import diagnosis_tables, tables
+from ranklens.render.blocks import TableSpec, printable
 from ranklens.render.pages import HEADLINES, inputs
 from ranklens.render.report import charts
 from ranklens.render.report.opening import opening
-from ranklens.results import PropensityResult, Result
+from ranklens.results.estimates import Result
+from ranklens.results.propensities import PropensityResult
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Section:
     title: str
     guide: str
     chart: Callable[[Any], None] | None = None
-    grids: list[Grid] = field(default_factory=list)
+    grids: list[TableSpec] = field(default_factory=list)
 
 
 def document(result: Result | PropensityResult, command: str) -> str:
@@ -57,7 +58,7 @@ def _of_curves(result: PropensityResult) -> Iterator[Section]:
         "The propensity curve",
         guide,
         partial(charts.measured_curves, result),
-        list(grids.curves(result)),
+        list(tables.curves(result)),
     )
 
 
@@ -74,11 +75,11 @@ def _of_estimates(result: Result) -> Iterator[Section]:
         )
         chart = partial(charts.intervals, totals, [c.ranker for c in totals])
         yield Section(
-            "The difference", guide, chart, [*grids.differences(result), grids.values(result)]
+            "The difference", guide, chart, [*tables.differences(result), tables.values(result)]
         )
     else:
         yield Section(
-            "The value", "What the order that was shown scores.", None, [grids.values(result)]
+            "The value", "What the order that was shown scores.", None, [tables.values(result)]
         )
 
     if result.settings["by"] == ["day"]:
@@ -103,7 +104,7 @@ def _of_estimates(result: Result) -> Iterator[Section]:
             "The trend by day",
             "Each day alone, with its interval as a band.",
             chart,
-            list(grids.segments(result)),
+            list(tables.segments(result)),
         )
     elif result.settings["by"]:
         rows = sorted(
@@ -119,7 +120,7 @@ def _of_estimates(result: Result) -> Iterator[Section]:
             "Segments",
             guide,
             partial(charts.intervals, rows, names) if rows else None,
-            list(grids.segments(result)),
+            list(tables.segments(result)),
         )
     if result.sensitivity:
         guide = (
@@ -130,7 +131,7 @@ def _of_estimates(result: Result) -> Iterator[Section]:
             "If position bias is weaker or stronger",
             guide,
             partial(charts.sensitivity, result),
-            list(grids.sensitivity(result)),
+            list(tables.sensitivity(result)),
         )
     if result.command == "diagnose":
         yield from _of_diagnosis(result)
@@ -145,7 +146,7 @@ def _of_diagnosis(result: Result) -> Iterator[Section]:
         "The propensity curve",
         guide,
         partial(charts.given_curve, result),
-        list(diagnosis_grids.positions(result)),
+        list(diagnosis_tables.positions(result)),
     )
     if result.weights and result.weights.histogram:
         guide = (
@@ -156,7 +157,7 @@ def _of_diagnosis(result: Result) -> Iterator[Section]:
             "The weights",
             guide,
             partial(charts.weights, result),
-            list(diagnosis_grids.weights(result)),
+            list(diagnosis_tables.weights(result)),
         )
     if len(result.clip_ladder) > 1:
         guide = (
@@ -167,18 +168,18 @@ def _of_diagnosis(result: Result) -> Iterator[Section]:
             "What clipping trades",
             guide,
             partial(charts.clipping, result),
-            list(diagnosis_grids.clip_ladder(result)),
+            list(diagnosis_tables.clip_ladder(result)),
         )
     if result.movers:
         yield Section(
             "Queries that move most",
             "Where the difference comes from.",
             None,
-            list(diagnosis_grids.movers(result)),
+            list(diagnosis_tables.movers(result)),
         )
     yield Section(
         "Counts",
         "What reading the log left out or noticed.",
         None,
-        [diagnosis_grids.counts(result)],
+        [diagnosis_tables.counts(result)],
     )

@@ -1,8 +1,10 @@
 """The answer, for a reader who knows the product but not the method."""
 
-from ranklens.analysis.wording import share
 from ranklens.options import LOGGED
-from ranklens.results import Comparison, PropensityResult, Result, segment_text
+from ranklens.results.base import segment_text
+from ranklens.results.estimates import Comparison, Result
+from ranklens.results.propensities import PropensityResult
+from ranklens.wording import share
 
 
 def opening(result: Result | PropensityResult) -> list[str]:

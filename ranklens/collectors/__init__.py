@@ -1,0 +1,1 @@
+"""What is gathered from a log beside the estimators' terms."""

@@ -1,0 +1,1 @@
+"""Checks of a log or a verdict, each with its code and its sentence."""

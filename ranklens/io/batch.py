@@ -1,0 +1,112 @@
+"""The one type that leaves the reading layer."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.keys import id_keys
+from ranklens.io.columns.cells import UNSHOWN
+from ranklens.io.run_table import RunTable
+
+
+class Labels(NamedTuple):
+    names: list[str | None]
+    codes: Array  # each impression's index into names
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Whole, checked impressions. Each one's rows are in position order, the unshown ones last."""
+
+    starts: Array
+    lengths: Array
+    keys: Array  # per impression
+    position: Array
+    reward: Array
+    values: dict[str, Array]  # per row: scores, ranks and probabilities
+    docs: Array | None  # keys, per row
+    ids: dict[str, pa.Array]  # per impression: query and user
+    labels: dict[str, Labels]
+    runs: dict[str, RunTable]  # by the role that keys them
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def longest(self) -> int:
+        return int(self.lengths.max())
+
+    @cached_property
+    def uniform(self) -> bool:
+        return self.longest * len(self) == len(self.position)
+
+    @cached_property
+    def all_shown(self) -> bool:
+        return bool(self._bottom.max() != UNSHOWN)
+
+    @cached_property
+    def _bottom(self) -> Array:
+        if self.uniform:
+            return self.position[self.longest - 1 :: self.longest].astype(np.int64)
+        return self.position.take(self.starts[1:] - 1)
+
+    @cached_property
+    def shown(self) -> Array:
+        """How many rows each impression showed."""
+        return (
+            self.lengths if self.all_shown else ragged.sums(self.position != UNSHOWN, self.starts)
+        )
+
+    @cached_property
+    def last(self) -> Array:
+        """Each impression's last position, or 0."""
+        if self.all_shown:
+            return self._bottom
+        return np.where(self.shown > 0, self.position.take(self.starts[:-1] + self.shown - 1), 0)
+
+    @cached_property
+    def deepest(self) -> int:
+        return int(self.last.max())
+
+    @cached_property
+    def gapless(self) -> bool:
+        """Whether every impression used the positions 1, 2, 3 and so on."""
+        return bool((self.last == self.shown).all())
+
+    @cached_property
+    def spanned(self) -> Array:
+        """How many positions lie from each impression's first to its last."""
+        if self.gapless:
+            return self.shown
+        spanned: Array = np.maximum(self.last - self.position.take(self.starts[:-1]) + 1, 0)
+        return spanned
+
+    @cached_property
+    def impression_index(self) -> Array:
+        return ragged.group_index(self.starts)
+
+    def impression_of(self, rows: Array) -> Array:
+        return rows // self.longest if self.uniform else self.impression_index.take(rows)
+
+    def per_row(self, values: Array) -> Array:
+        """Each impression's value, repeated for its rows."""
+        return np.repeat(values, self.longest if self.uniform else self.lengths)
+
+    def per_impression(self, values: Array) -> Array:
+        """The sum of the rows' values in each impression."""
+        if self.uniform and values.dtype != bool:
+            sums: Array = np.einsum("ij->i", values.reshape(len(self), -1))
+            return sums
+        return ragged.sums(values, self.starts)
+
+    @cached_property
+    def rewarded(self) -> Array:
+        return ragged.true_rows(self.reward != 0)
+
+    @cached_property
+    def queries(self) -> Array:
+        return id_keys(self.ids["query"])

@@ -1,0 +1,110 @@
+"""Rows that hold a whole list, as one row per item."""
+
+import re
+from collections.abc import Iterable
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.index import KeyIndex
+from ranklens.arrays.keys import text_layout
+from ranklens.io.columns.cells import UNSHOWN, Cells
+from ranklens.io.formats.base import Reader, is_list, is_text, plain
+from ranklens.options import MAX_IMPRESSION_ROWS
+
+_BRACKETED = re.compile(r"[\[({].*[\])}]$", re.DOTALL)
+_SPACED_NUMBERS = re.compile(r"(?i)((true|false|[-+.\de]+),?\s+)+(true|false|[-+.\de]+)$")
+_JOINED_NUMBERS = re.compile(r"([\d.]+,){2,}[\d.]+$")
+_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^\s,'"]+))\s*,?"""
+
+
+def holds_lists(reader: Reader, column: str | None, of_ids: bool = False) -> bool:
+    kind = reader.columns.get(column or "")
+    if column is None or kind is None or not is_text(kind):
+        return kind is not None and is_list(kind)
+    sample = reader.sample(column)
+    if of_ids:
+        return 2 * sum(bool(_BRACKETED.match(v)) or " " in v for v in sample) > len(sample)
+    return any(
+        _BRACKETED.match(value) or _SPACED_NUMBERS.match(value) or _JOINED_NUMBERS.match(value)
+        for value in sample
+    )
+
+
+def as_lists(array: pa.Array) -> pa.Array:
+    """A list column as it is; text such as `[1, 2]`, `['a', 'b']` or `1 2` as lists of text."""
+    array = plain(array)
+    if is_list(array.type):
+        return array
+    text = pc.ascii_trim_whitespace(array.cast(pa.string()))
+    absent = pc.equal(text, "")
+    if (text_layout(text)[1] == ord("(")).any():  # numpy prints its numbers as np.int64(4)
+        text = pc.replace_substring_regex(text, r"np\.\w+\(([^)]*)\)", "\\1")
+    text = pc.ascii_trim_whitespace(pc.ascii_rtrim(pc.ascii_ltrim(text, "[({"), ",])}"))
+    data = text_layout(text)[1]
+    if (data == ord("'")).any() or (data == ord('"')).any():
+        marked = pc.replace_substring_regex(text, _ITEM, "\x1f\\1\\2\\3")
+        lists = pc.split_pattern(pc.utf8_slice_codeunits(marked, 1), "\x1f")
+    else:
+        has_comma = pc.match_substring(text, ",")
+        lists = pc.split_pattern(text, ",")
+        lists = pa.ListArray.from_arrays(lists.offsets, pc.ascii_trim_whitespace(lists.values))
+        if not pc.all(has_comma).as_py():
+            lists = pc.if_else(has_comma, lists, pc.ascii_split_whitespace(text))
+    if pc.any(blank := pc.equal(text, "")).as_py():
+        lists = pc.if_else(absent, None, pc.if_else(blank, pa.scalar([], lists.type), lists))
+    return lists
+
+
+def lengths_of(lists: pa.Array) -> Array:
+    lengths: Array = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
+    return lengths
+
+
+class Items:
+    """The items of parallel lists. An empty list leaves one blank item, so that its row counts."""
+
+    def __init__(self, outer: Cells, names: Iterable[str]) -> None:
+        columns = {name: plain(outer.columns[name]) for name in names}
+        lists = {n: as_lists(c) for n, c in columns.items() if is_list(c.type) or is_text(c.type)}
+        leader, lengths = next(iter(lists)), np.zeros(outer.count, np.int64)
+        for column in reversed(lists.values()):  # the first list that a row has sets its length
+            lengths = np.where(column.is_valid(), lengths_of(column), lengths)
+        too_long = lengths > MAX_IMPRESSION_ROWS
+        outer.reject(
+            "list", leader, too_long, f"has over {MAX_IMPRESSION_ROWS:,} items, the limit."
+        )
+        self.starts = ragged.starts_of(np.maximum(lengths, 1))
+        self.parents = ragged.group_index(self.starts)
+        self.order = np.arange(len(self.parents)) - self.starts.take(self.parents)
+        self.blank = (lengths == 0).take(self.parents) if not lengths.all() else None
+        items = {n: c.take(self.parents) for n, c in columns.items() if n not in lists}
+        for name, column in lists.items():
+            own = lengths_of(column)
+            items[name] = column.flatten()
+            if self.blank is not None or (own != lengths).any():
+                differs = (own != lengths) & np.asarray(column.is_valid())
+                outer.reject("list", name, differs, "is not as long as the other lists in its row.")
+                sources = ragged.starts_of(own).take(self.parents) + self.order
+                lacking = self.order >= own.take(self.parents)
+                items[name] = items[name].take(pa.array(sources, mask=lacking))
+        locate = partial(_locate_item, outer, self.parents, self.order)
+        self.cells = Cells(outer.reader, items, len(self.parents), locate)
+
+
+def _locate_item(outer: Cells, parents: Array, order: Array, item: int) -> str:
+    return f"{outer.locate(int(parents[item]))}, item {order[item] + 1}"
+
+
+def first_showings(pairs: Array, positions: Array, wanted_pairs: Array) -> Array:
+    """The row where each wanted pair of impression and document was first shown, or -1."""
+    wanted, slots = np.unique(wanted_pairs, return_inverse=True)
+    index = KeyIndex(wanted)
+    found = index.find(pairs)
+    rows = ragged.true_rows((found != index.absent) & (positions != UNSHOWN))
+    earliest = np.full(len(wanted), np.iinfo(np.int64).max)
+    np.minimum.at(earliest, found[rows], positions[rows].astype(np.int64) << 32 | rows)
+    return np.where(earliest == np.iinfo(np.int64).max, -1, earliest & 0xFFFFFFFF).take(slots)

@@ -1,0 +1,175 @@
+"""Which column plays which role."""
+
+import difflib
+import shlex
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
+
+from ranklens.errors import RanklensError, listing, quote
+from ranklens.io.formats.base import Reader, fold
+
+_IDS = {
+    "impression": ("impression_id", "request_id", "search_id"),
+    "query": ("query_id", "qid", "query"),
+    "doc": ("doc_id", "item_id", "product_id"),
+}
+_REWARD = ("click", "clicked", "reward")
+# A folder such as score=0.8 or user_id=5 more likely names an experiment than a column.
+_FROM_FOLDERS = ("impression", "query", "position", "event", "reward")
+ROLE_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
+    "": {
+        **_IDS,
+        "position": ("position", "pos", "rank"),
+        "reward": _REWARD,
+        "user": ("user_id",),
+        "time": ("timestamp",),
+        "page": (),
+        "rewarded": (),
+        "propensity": (),
+        "logging_probability": (),
+    },
+    "run.": {**_IDS, "score": ("score",), "rank": ("rank", "position", "pos")},
+    "events.": {
+        "impression": _IDS["impression"],
+        "doc": _IDS["doc"],
+        "reward": _REWARD,
+        "event": ("event", "action_name", "event_type"),
+        "time": ("timestamp",),
+    },
+}
+
+
+def parse_mapping(given: Iterable[str]) -> dict[str, str]:
+    """The values of `-c`, as role to name. An empty name turns the role off."""
+    known = [scope + role for scope, roles in ROLE_NAMES.items() for role in roles]
+    mapping = {}
+    for item in given:
+        role, equals, name = item.partition("=")
+        role = {"event": "events.event"}.get(role.strip().lower(), role.strip().lower())
+        if not equals or role not in known:
+            raise RanklensError(f"-c {quote(item)} is not ROLE=NAME. The roles: {listing(known)}.")
+        mapping[role] = name.strip()
+    return mapping
+
+
+def expected_names(
+    mapping: dict[str, str], scope: str, others: Iterable[str] = ()
+) -> frozenset[str]:
+    """The names that a header line of such a file is likely to hold."""
+    mapped = [part for name in mapping.values() for part in name.split(",")]
+    usual = [name for names in ROLE_NAMES[scope].values() for name in names]
+    return frozenset(fold(name) for name in (*mapped, *usual, *others) if name)
+
+
+def watched_names(mapping: dict[str, str], scope: str, *roles: str) -> tuple[str, ...]:
+    """The usual names of those roles that `-c` leaves open."""
+    return tuple(
+        name for role in roles if scope + role not in mapping for name in ROLE_NAMES[scope][role]
+    )
+
+
+@dataclass
+class Columns:
+    """One file's columns, looked up by name or by role."""
+
+    reader: Reader
+    mapping: dict[str, str]
+    scope: str = ""
+    candidates: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        self.names = list(dict.fromkeys([*self.reader.columns, *self.reader.source.partition]))
+
+    def _matching(self, name: str) -> list[str]:
+        """By exact name, else folded, else by the last part of a nested name."""
+        if name in self.names:
+            return [name]
+        folded = fold(name)
+        return [column for column in self.names if fold(column) == folded] or [
+            column for column in self.names if fold(column.rpartition(".")[2]) == folded
+        ]
+
+    def has(self, name: str) -> bool:
+        return bool(self._matching(name))
+
+    def named(self, name: str, asked_by: str) -> str:
+        found = self._matching(name)
+        if len(found) > 1:
+            raise self._error(f"has several columns like {quote(name)}: {listing(found)}.", "")
+        if not found:
+            close = difflib.get_close_matches(name, self.names, n=1)
+            hint = f"Did you mean {quote(close[0])}?" if close else ""
+            raise self._error(f"has no column {quote(name)}, which {asked_by} names.", hint)
+        return found[0]
+
+    def role(self, role: str) -> tuple[str, ...]:
+        """The role's columns: none, one, or several for a compound id."""
+        option = self.scope + role
+        if option in self.mapping:
+            return tuple(self.named(name, f"-c {option}") for name in self._parts(option))
+        # Runs and events usually spell their ids as the log does.
+        shared = self._parts(role) if self.scope and role in (*_IDS, "time") else []
+        if shared and all(map(self.has, shared)):
+            return tuple(self.named(name, f"-c {role}") for name in shared)
+        return self._by_usual_name(role)
+
+    def one(self, role: str) -> str | None:
+        return next(iter(self.role(role)), None)
+
+    def _parts(self, option: str) -> list[str]:
+        name = self.mapping.get(option, "")
+        compound = option.endswith("impression") and name not in self.names
+        return [part.strip() for part in (name.split(",") if compound else [name]) if part]
+
+    def _by_usual_name(self, role: str) -> tuple[str, ...]:
+        taken = {
+            fold(name)
+            for option, name in self.mapping.items()
+            if option.removeprefix(self.scope) in ROLE_NAMES[self.scope]
+            and (option.startswith(self.scope) or option in _IDS)
+        }
+        stored = self.reader.columns
+        found = self._among(role, lambda name: name in stored and fold(name) not in taken)
+        if role in _FROM_FOLDERS and not found:
+            return self._among(role, lambda name: fold(name) not in taken)
+        return found
+
+    def _among(self, role: str, eligible: Callable[[str], bool]) -> tuple[str, ...]:
+        first, *others = [
+            list(filter(eligible, self._matching(name))) for name in ROLE_NAMES[self.scope][role]
+        ] or [[]]
+        candidates = {fold(name) for name in self.candidates}
+        found = first or [column for columns in others for column in columns]
+        if not first and (len(found) > 1 or "rank" in candidates):
+            found = [column for column in found if fold(column) not in candidates]
+        if len(found) > 1:
+            raise self._error(
+                f"has more than one column that could be the {role}: {listing(found)}.",
+                f"Choose with -c {shlex.quote(f'{self.scope}{role}={found[0]}')}.",
+            )
+        return tuple(found)
+
+    def missing(self, roles: list[str], reason: str = "") -> RanklensError:
+        by_folded = {fold(name): name for name in self.names}
+        options = []
+        for role in roles:
+            usual = [fold(name) for name in ROLE_NAMES[self.scope][role]]
+            close = [n for u in usual for n in difflib.get_close_matches(u, by_folded, 1, 0.78)]
+            guess = by_folded[close[0]] if close else "NAME"
+            options.append("-c " + shlex.quote(f"{self.scope}{role}={guess}"))
+        advice = f"Name {'them' if len(roles) > 1 else 'it'} with {' '.join(options)}."
+        headless = any(name.replace(".", "").isdigit() for name in self.names)
+        if self.reader.separator and headless and self.scope != "events.":
+            advice += (
+                f" If the file has no header, give one with --{self.scope.replace('.', '-')}names "
+                "a,b,c."
+            )
+        elif self.reader.separator and "position" in roles:
+            advice += " If each row holds a whole list, write lists as [1, 2] or as 1 2."
+        return self._error(f"has no {' or '.join(roles)} column{reason}.", advice)
+
+    def _error(self, problem: str, advice: str) -> RanklensError:
+        return RanklensError(
+            f"{self.reader.source.name} {problem} {advice}".strip()
+            + f"\nIts columns: {listing(self.names)}"
+        )

@@ -1,0 +1,129 @@
+"""Parquet files and tables in memory."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ranklens.io.formats import base
+from ranklens.io.formats.base import (
+    Chunk,
+    NestedReader,
+    Span,
+    Wanted,
+    even_spans,
+    is_list,
+    is_text,
+    plain,
+)
+from ranklens.io.formats.sources import Source
+
+_CHUNK_ROW_BYTES = 22  # wider rows come in smaller chunks
+_TEXT_BYTES = 44
+_LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
+
+
+class ParquetReader(NestedReader):
+    def __init__(self, source: Source, file: pa.NativeFile) -> None:
+        self.source = source
+        # Without the first two settings, memory grows with the row group.
+        self._open = partial(
+            pq.ParquetFile,
+            file,
+            pre_buffer=False,
+            buffer_size=1 << 20,
+            page_checksum_verification=True,
+        )
+        self._file = self._open()
+        self.describe(self._file.schema_arrow)
+        self.rows = self._file.metadata.num_rows
+
+    def spans(self, count: int) -> list[Span]:
+        return even_spans(0, self._file.num_row_groups, count)
+
+    def read(self, span: Span | None, wanted: Wanted, threads: bool = False) -> Iterator[Chunk]:
+        metadata = self._file.metadata
+        first, stop = span or (0, metadata.num_row_groups)
+        sizes = [metadata.row_group(group).num_rows for group in range(stop)]
+        serial, columns = sum(sizes[:first]), list(map(self._stored_path, wanted))
+        while first < stop:
+            coded = self._coded(first, wanted)
+            size = self._batch_size(first, wanted, coded)
+            # A batch that spans large row groups holds both's buffers, so only small ones join.
+            end, rows = first + 1, sizes[first]
+            while end < stop and rows < size / 2:
+                end, rows = end + 1, rows + sizes[end]
+            even = math.ceil(rows / math.ceil(rows / size)) if rows else 1
+            file = self._open(metadata=metadata, read_dictionary=coded) if coded else self._file
+            for batch in (
+                file.iter_batches(even, range(first, end), columns, threads) if rows else ()
+            ):
+                yield self.chunk(batch, wanted, serial, None)
+                serial += len(batch)
+            first = end
+        if serial != sum(sizes):
+            raise pa.ArrowInvalid("it holds other rows than its footer says")
+
+    def _coded(self, group_number: int, wanted: Wanted) -> list[str]:
+        """The text columns that this row group stores as codes, to be read as such.
+
+        Text that is spelled out takes over 4 bytes a value, and would be slow to encode.
+        """
+        texts = {
+            name for name in wanted if is_text(self.columns[name]) and len(self.paths[name]) == 1
+        }
+        group = self._file.metadata.row_group(group_number)
+        if not texts or group.num_rows < base.CHUNK_ROWS // 8:  # small groups are joined
+            return []
+        return [
+            stored.path_in_schema
+            for stored in map(group.column, range(group.num_columns))
+            if stored.path_in_schema in texts
+            and stored.total_uncompressed_size < 4 * group.num_rows
+        ]
+
+    def _stored_path(self, name: str) -> str:
+        """Parquet's own path to a field, so that its siblings are not decoded."""
+        if len(self.paths[name]) > 1:
+            for column in self._file.schema:
+                if _LIST_LEVELS.sub("", column.path) == name:
+                    return str(column.path)
+        return self.paths[name][0]
+
+    def _batch_size(self, group_number: int, wanted: Wanted, coded: list[str]) -> int:
+        """Fewer rows where they are wide, or each holds a list."""
+        kinds = [pa.int32() if name in coded else self.columns[name] for name in wanted]
+        width = sum(
+            kind.bit_width / 8 if pa.types.is_primitive(kind) else _TEXT_BYTES for kind in kinds
+        )
+        rows = base.CHUNK_ROWS * min(1, _CHUNK_ROW_BYTES / width)
+        if any(map(is_list, kinds)):
+            group = self._file.metadata.row_group(group_number)
+            values = max(group.column(i).num_values for i in range(group.num_columns))
+            rows *= max(1, group.num_rows) / max(1, values)
+        return max(1, int(rows))
+
+
+class TableReader(NestedReader):
+    def __init__(self, source: Source, table: pa.Table) -> None:
+        self.source = source
+        self._table = table
+        self.describe(table.schema)
+        self.rows = len(table)
+
+    def spans(self, count: int) -> list[Span]:
+        return even_spans(0, self.rows, count)
+
+    def read(self, span: Span | None, wanted: Wanted, threads: bool = False) -> Iterator[Chunk]:
+        serial, stop = span or (0, self.rows)
+        table = self._table.select(list({self.paths[name][0] for name in wanted}))
+        size = base.CHUNK_ROWS // (16 if any(is_list(self.columns[n]) for n in wanted) else 1)
+        for batch in table.slice(serial, stop - serial).to_batches(max(1, size)):
+            chunk = self.chunk(batch, wanted, serial, None)
+            # Unlike Parquet's, a table's dictionary may hold a value twice.
+            yield replace(chunk, columns={n: plain(c) for n, c in chunk.columns.items()})
+            serial += len(batch)

@@ -1,0 +1,76 @@
+"""Tell a file's format from its bytes, and name the file when it cannot be decoded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import pyarrow as pa
+
+from ranklens.errors import RanklensError
+from ranklens.io.formats.base import Dialect, Reader
+from ranklens.io.formats.columnar import ParquetReader, TableReader
+from ranklens.io.formats.sources import Source
+from ranklens.io.formats.text import TextFile
+from ranklens.storage.locations import Location
+
+_OTHER_FORMATS = {
+    b"PK\x03\x04": "a ZIP archive or Excel workbook",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook",
+    b"\xfd7zXZ": "xz-compressed",
+    b"ARROW1": "an Arrow IPC file",
+    b"Obj\x01": "an Avro file",
+    b"PAR1": "Parquet inside another compression",
+}
+
+
+@contextmanager
+def decoding(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise RanklensError(
+            f"{source.name} is not text in the encoding it was read in. Name its own, as in "
+            "--encoding cp1252, or for one kind of file --encoding run=utf-8."
+        ) from None
+    except (OSError, pa.ArrowException) as error:
+        reason = " ".join(str(error).split())[:300].rstrip(".")
+        hint = "" if isinstance(error, PermissionError) else " Is it cut off or damaged?"
+        raise RanklensError(f"{source.name} cannot be read: {reason}.{hint}") from None
+
+
+def open_reader(source: Source, dialect: Dialect) -> Reader | None:
+    """The reader for a source, or None for an empty part of a folder."""
+    if not isinstance(source.data, Location):
+        return TableReader(source, source.data)
+    with decoding(source):
+        file = source.data.open()
+        magic = file.read(4)
+        if magic == b"PAR1":
+            return ParquetReader(source, file)
+        file.close()
+        text = TextFile(source.data, source.size, magic, dialect.encoding)
+        if not text.head.strip(b' \t\r\n,;|"'):
+            if source.is_part and text.complete:
+                return None
+            raise RanklensError(f"{source.name} is empty.")
+        _refuse_binary(source, text.head)
+        # Imported here: a Parquet log should not wait for them.
+        if text.head.lstrip().startswith((b"{", b"[")) and not dialect.names:
+            from ranklens.io.formats.json_lines import JsonLinesReader
+
+            return JsonLinesReader(source, text, dialect)
+        from ranklens.io.formats.delimited import DelimitedReader
+
+        return DelimitedReader(source, text, dialect)
+
+
+def _refuse_binary(source: Source, head: bytes) -> None:
+    for magic, description in _OTHER_FORMATS.items():
+        if head.startswith(magic):
+            raise RanklensError(
+                f"{source.name} is {description}. Save it as CSV, JSON Lines or plain Parquet."
+            )
+    if b"\0" in head[:4096]:
+        raise RanklensError(
+            f"{source.name} is neither Parquet nor UTF-8 text. If it is text, name its encoding, "
+            "as in --encoding utf-16."
+        )

@@ -1,0 +1,73 @@
+"""Put an impression's rows in order, and count a row that was delivered twice once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
+from ranklens.arrays.rows import Rows
+from ranklens.io.columns.cells import UNSHOWN
+from ranklens.io.grouping.impressions import Impressions
+
+
+class NeedsIdentities(Exception):
+    """Some rows may be repeats, and the columns that would tell were not read."""
+
+
+class Repeats(NamedTuple):
+    rows: Array  # sorted
+    originals: Array
+    conflicting: Array  # the rows that share a position with another document or score
+
+
+def in_position_order(group: Impressions) -> tuple[Impressions, Array]:
+    """The impressions sorted, and the rows whose position equals that of the row before."""
+    position = group.rows["position"]
+    stalls = position[1:] <= position[:-1]
+    stalls[group.starts[1:-1] - 1] = False
+    if stalls.any() and (stalls & (position[1:] != position[:-1])).any():
+        order = ragged.sort_order(group.impression_index, position)
+        moved = {n: c if n == "impression" else c.take(order) for n, c in group.rows.items()}
+        return in_position_order(group.with_rows(Rows(moved)))
+    return group, np.flatnonzero(stalls) + 1
+
+
+def find_repeats(group: Impressions, level_rows: Array) -> Repeats:
+    rows = group.rows
+    if "identity" not in rows:
+        raise NeedsIdentities
+    compared = [
+        c for name, c in rows.items() if name.startswith(("score:", "rank:", "pro", "logg"))
+    ]
+    shown = level_rows[rows["position"][level_rows] != UNSHOWN]
+    agree = rows["identity"][shown] == rows["identity"][shown - 1]
+    for column in compared:
+        # A float32 score comes back from text a little different.
+        tolerance = 2e-7 if column.dtype.kind == "f" else 0
+        agree &= np.isclose(column[shown], column[shown - 1], tolerance, 0, equal_nan=True)
+    chains = ragged.starts_at(np.diff(shown) != 1) if len(shown) else np.zeros(1, np.int64)
+    originals = np.repeat(shown[chains[:-1]] - 1, np.diff(chains))
+    unshown = _unshown_repeats(group, compared) if len(shown) < len(level_rows) else shown[:0]
+    repeats = np.concatenate([shown, unshown])
+    order = np.argsort(repeats)
+    return Repeats(repeats[order], np.concatenate([originals, unshown])[order], shown[~agree])
+
+
+def _unshown_repeats(group: Impressions, compared: list[Array]) -> Array:
+    identity = group.rows["identity"]
+    rows = np.flatnonzero((group.rows["position"] == UNSHOWN) & (identity != EMPTY_KEY))
+    keys = pair_keys(mix(group.impression_index[rows].view(np.uint64)), identity[rows])
+    if not ragged.has_repeats(keys):
+        return rows[:0]
+    for column in compared:
+        keys = pair_keys(
+            mix(keys), column[rows].astype(np.float32).view(np.uint32).astype(np.uint64)
+        )
+    return rows.take(ragged.repeated_rows(keys))
+
+
+def without_repeats(group: Impressions, repeats: Repeats) -> Impressions:
+    reward = group.rows["reward"].copy()
+    np.maximum.at(reward, repeats.originals, reward[repeats.rows])
+    return group.with_rows(Rows(group.rows, reward=reward)).without_rows(repeats.rows)

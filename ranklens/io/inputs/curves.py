@@ -1,0 +1,166 @@
+"""Propensities by position, from `--eta`, a list or a file."""
+
+import math
+import os
+import re
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ranklens.arrays import Array
+from ranklens.arrays.rows import Rows
+from ranklens.errors import RanklensError, listing, quote
+from ranklens.io.columns import values
+from ranklens.io.columns.cells import UNSHOWN, Cells
+from ranklens.io.columns.roles import Columns
+from ranklens.io.formats.base import Dialect, Reader, Wanted, fold
+from ranklens.io.formats.opening import decoding
+from ranklens.io.formats.sources import find_sources
+from ranklens.io.inputs.shards import first_reader
+from ranklens.storage.locations import Location
+
+VALUE_COLUMN = {"pbm": "propensity", "cascade": "continuation"}
+NOTE_COLUMNS = ("ci_low", "ci_high", "source", "tail_eta", "error_loadings")
+_NOT_KEYS = {
+    fold(name)
+    for name in (*NOTE_COLUMNS, "", "unnamed:0", "std_error", "note", "notes", "comment", "remarks")
+}
+
+
+@dataclass(frozen=True)
+class Curve:
+    values: list[float]  # from position 1
+    tail_eta: float | None = None  # deeper positions fall off with this power; None: none exist
+    # Row r holds the factors of log p_r's error, so that their covariance is L Lᵀ.
+    loadings: list[list[float]] = field(default_factory=list)
+    segment: dict[str, str | None] = field(default_factory=dict)
+
+    def to(self, depth: int) -> Array:
+        """The values at positions 1 to `depth`; 0 where the curve has ended."""
+        known = len(self.values)
+        deeper = np.arange(known + 1, depth + 1) / known
+        tail = 0 * deeper if self.tail_eta is None else self.values[-1] * deeper**-self.tail_eta
+        return np.concatenate([self.values[:depth], tail])
+
+    def described(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value or value == 0}
+
+
+def read_curves(given: str, model: str, encoding: str, scratch: Location) -> list[Curve]:
+    """The value of `--propensities`: one curve, or one per segment."""
+    if re.fullmatch(r"(?i)([-+\d.e\s,]|nan|inf)+", given) and not os.path.exists(given):
+        # Under the cascade model, the last chance of going on holds for all deeper positions.
+        return [Curve(_listed(given), 0.0 if model == "cascade" else None)]
+    sources = find_sources([given], scratch)
+    expected = frozenset({"position", "pos", "rank", *VALUE_COLUMN.values()})
+    reader = first_reader(sources, Dialect(encoding, None, expected))
+    if len(reader.columns) == 2 and all(name[:1].isdecimal() for name in reader.columns):
+        reader = first_reader(sources, Dialect(encoding, ("position", VALUE_COLUMN[model])))
+    with decoding(reader.source):
+        return _from_file(reader, model)
+
+
+def _listed(text: str) -> list[float]:
+    chances = []
+    for item in text.split(","):
+        try:
+            chances.append(float(item))
+        except ValueError:
+            chances.append(math.nan)
+        if not 1e-100 <= chances[-1] <= 1:
+            raise RanklensError(f"--propensities: {quote(item)} is not a probability in (0, 1].")
+    return chances
+
+
+def _from_file(reader: Reader, model: str) -> list[Curve]:
+    name, columns = reader.source.name, Columns(reader, {})
+    position = columns.one("position")
+    for other, column in VALUE_COLUMN.items():
+        if other != model and columns.has(column) and not columns.has(VALUE_COLUMN[model]):
+            raise RanklensError(
+                f"{name} holds a {column} per position, so it is for --click-model {other}."
+            )
+    if not position or not columns.has(VALUE_COLUMN[model]):
+        raise RanklensError(
+            f"{name} needs the columns position and {VALUE_COLUMN[model]}. "
+            f"Its columns: {listing(columns.names)}"
+        )
+    chance = columns.named(VALUE_COLUMN[model], "--propensities")
+    keys = [n for n in reader.columns if n not in (position, chance) and fold(n) not in _NOT_KEYS]
+    notes = {n: columns.named(n, n) for n in ("tail_eta", "error_loadings") if columns.has(n)}
+    wanted: Wanted = dict.fromkeys([position, chance, *keys, *notes.values()], "text")
+    parts = []
+    for chunk in reader.read(None, wanted):
+        cells = Cells(reader, chunk.columns, chunk.count, chunk.locate)
+        rows = Rows(
+            position=cells.places(position, "position", zero_based=True) - 1,
+            chance=cells.chances(chance, True),
+        )
+        outside = (rows["position"] == 0) | (rows["position"] == UNSHOWN - 1)
+        cells.reject(
+            "position", position, outside, "is not a position. Number them from 1, the top."
+        )
+        rows["tail"] = (
+            cells.scores(notes["tail_eta"]) if "tail_eta" in notes else np.full(chunk.count, np.nan)
+        )
+        rows |= {f"key:{key}": cells.texts(key) for key in keys}
+        if "error_loadings" in notes:
+            rows["loadings"] = cells.texts(notes["error_loadings"])
+        cells.raise_first()
+        parts.append(rows)
+    if not sum(part.count for part in parts):
+        raise RanklensError(f"{name} holds no positions.")
+    table = Rows.concat(parts)
+    labels = [[_label(value) for value in table[f"key:{key}"].to_pylist()] for key in keys]
+    segments: dict[tuple[str | None, ...], list[int]] = {}
+    for row in np.argsort(table["position"], kind="stable").tolist():
+        segments.setdefault(tuple(column[row] for column in labels), []).append(row)
+    if keys and len(segments) == table.count > 1 and table["position"].max() > 1:
+        segments, keys = {(): [row for (row,) in segments.values()]}, []  # notes, not keys
+    return [
+        _curve(name, table.take(np.array(rows)), dict(zip(keys, label, strict=True)))
+        for label, rows in sorted(segments.items(), key=lambda item: str(item[0]))
+    ]
+
+
+def check_key_names(names: list[str]) -> None:
+    for name in names:
+        if fold(name) in {*_NOT_KEYS, "position", *VALUE_COLUMN.values()}:
+            raise RanklensError(
+                f"--by {name}: a table of propensities has a column of that name. Rename the log's."
+            )
+
+
+def _label(value: bytes | int) -> str | None:
+    """Without the apostrophe that keeps a spreadsheet from running the label as a formula."""
+    return re.sub(r"^'(?=['=+\-@])", "", values.id_text(value)) or None
+
+
+def _curve(name: str, rows: Rows, segment: dict[str, str | None]) -> Curve:
+    where = name + "".join(f", {key}={label or ''}" for key, label in segment.items())
+    wrong = np.flatnonzero(rows["position"] != np.arange(1, rows.count + 1))
+    if len(wrong):
+        repeated = rows["position"][wrong[0]] == wrong[0]
+        problem = (
+            f"position {wrong[0]} is there twice"
+            if repeated
+            else f"position {wrong[0] + 1} is missing"
+        )
+        raise RanklensError(
+            f"{where}: {problem}. Give each position from 1 on once."
+            + " Any further column is taken for a segment's key." * bool(segment)
+        )
+    tail = float(rows["tail"][-1])
+    loadings = []
+    try:
+        if "loadings" in rows:
+            texts = map(values.id_text, rows["loadings"].to_pylist())
+            loadings = [[float(item) for item in text.split()] for text in texts]
+    except ValueError:
+        tail = math.inf
+    width = max(map(len, loadings), default=0)
+    if tail < 0 or tail > 10 or not all(math.isfinite(item) for row in loadings for item in row):
+        raise RanklensError(f"{where}: tail_eta or error_loadings is damaged. Fit the curve again.")
+    loadings = [row + [0.0] * (width - len(row)) for row in loadings] if width else []
+    return Curve(rows["chance"].tolist(), None if math.isnan(tail) else tail, loadings, segment)

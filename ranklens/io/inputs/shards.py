@@ -1,0 +1,117 @@
+"""A set of files of one kind, cut into shards that are read independently."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from ranklens.arrays.rows import Rows
+from ranklens.errors import RanklensError
+from ranklens.io.columns.cells import Cells
+from ranklens.io.formats import base
+from ranklens.io.formats.base import Chunk, Dialect, Reader, Span, Wanted
+from ranklens.io.formats.opening import decoding, open_reader
+from ranklens.io.formats.sources import Source
+from ranklens.storage.spill import in_bulk
+
+SHARD_ROWS = 500_000
+"""Smaller shards are not worth a task of their own."""
+
+
+@dataclass(frozen=True)
+class Piece:
+    number: int  # of the source
+    source: Source
+    span: Span | None
+
+
+@dataclass(frozen=True)
+class Shard:
+    pieces: tuple[Piece, ...]
+    rows: int  # an estimate
+    threads: bool = False  # cores are to spare, so the reader may use more than one
+
+
+def _append(pieces: list[Piece], piece: Piece) -> None:
+    """Two spans of one file become one."""
+    if pieces and pieces[-1].number == piece.number and (last := pieces[-1].span) and piece.span:
+        pieces[-1] = replace(piece, span=(last[0], piece.span[1]))
+    else:
+        pieces.append(piece)
+
+
+Convert = Callable[[Cells, Chunk, Counter[str]], Rows]
+
+
+def first_reader(sources: list[Source], dialect: Dialect) -> Reader:
+    """The reader whose columns stand for all the sources."""
+    for source in sources:
+        if reader := open_reader(source, dialect):
+            return reader
+    raise RanklensError(f"{sources[0].name} is empty.")
+
+
+def cells_of(reader: Reader, chunk: Chunk, wanted: Wanted) -> Cells:
+    constants = {
+        name: pa.repeat(reader.source.partition[name], chunk.count)
+        for name in wanted
+        if name not in reader.columns
+    }
+    return Cells(reader, chunk.columns | constants, chunk.count, chunk.locate)
+
+
+class Input(ABC):
+    dialect: Dialect
+
+    @abstractmethod
+    def bind(self, reader: Reader, number: int) -> tuple[Wanted, Convert]:
+        """The columns to read from one file, and what makes rows of them."""
+
+    def shards(self, sources: list[Source], jobs: int, split: bool) -> list[Shard]:
+        """A bounded number of shards, so that their results do not grow with the log.
+
+        Each has a cost of its own, so the first are large. The last are small, so that the workers
+        end together.
+        """
+        largest = first_reader(sorted(sources, key=lambda source: -source.size), self.dialect)
+        per_byte = max(1, largest.rows) / max(1, largest.source.size)
+        total = left = per_byte * sum(source.size for source in sources)
+        least = max(SHARD_ROWS, total / (jobs * 24))
+        groups: list[list[Piece]] = []
+        sizes: list[float] = []
+        for number, source in enumerate(sources):
+            rows = source.size * per_byte
+            reader = open_reader(source, self.dialect) if rows >= 2 * least and split else None
+            spans: Sequence[Span | None] = (reader and reader.spans(int(rows / least))) or [None]
+            for span in spans:
+                share = rows / len(spans)
+                if not groups or sizes[-1] + share / 2 > max(least, left / (jobs * 1.5)):
+                    groups.append([])
+                    sizes.append(0)
+                _append(groups[-1], Piece(number, source, span))
+                sizes[-1] += share
+                left -= share
+        spare = len(groups) < jobs and total > SHARD_ROWS
+        return [
+            Shard(tuple(pieces), int(rows) + 1, spare)
+            for pieces, rows in zip(groups, sizes, strict=True)
+        ]
+
+    def rows(self, shard: Shard, counts: Counter[str]) -> Iterator[Rows]:
+        chunks = (rows for piece in shard.pieces for rows in self._read(piece, shard, counts))
+        return in_bulk(chunks, base.CHUNK_ROWS // 8)
+
+    def _read(self, piece: Piece, shard: Shard, counts: Counter[str]) -> Iterator[Rows]:
+        reader = open_reader(piece.source, self.dialect)
+        if reader is None or not reader.rows:
+            return
+        with decoding(piece.source):
+            wanted, convert = self.bind(reader, piece.number)
+            stored = {name: kind for name, kind in wanted.items() if name in reader.columns}
+            if reader.unfinished_column in stored:
+                counts[f"unfinished:{piece.source.name}"] += 1
+            for chunk in reader.read(piece.span, stored, shard.threads):
+                if chunk.count:
+                    yield convert(cells_of(reader, chunk, wanted), chunk, counts)

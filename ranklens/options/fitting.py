@@ -1,0 +1,21 @@
+"""The options that say how position bias is measured."""
+
+from dataclasses import dataclass
+
+from ranklens.options.spec import BIAS, OUTPUT, Declared, option
+
+
+# fmt: off
+@dataclass(frozen=True)
+class FittingOptions(Declared):
+    click_model: str | None = option(
+        str, "MODEL", "pbm (default): looking depends on position alone. cascade: users read down "
+        "and may stop after a reward; --propensities then gives their chance of going on.",
+        BIAS, choices=("pbm", "cascade"))
+    randomized: bool = option(
+        bool, "", "The traffic was shown in random order, so position bias can be read from it "
+        "without queries or documents.", BIAS, commands=("diagnose", "propensity"))
+    output: str | None = option(
+        str, "FILE", "Write the curve as the CSV that --propensities reads.",
+        OUTPUT, commands=("propensity",))
+# fmt: on

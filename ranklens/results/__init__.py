@@ -1,0 +1,1 @@
+"""What the commands return. Every output format is drawn from these rows."""
