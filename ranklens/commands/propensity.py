@@ -31,20 +31,19 @@ _MORE_DATA = "Use a longer log, or fewer --by segments."
 
 
 def run(request: Request) -> PropensityResult:
-    options, by = request.options, list(dict.fromkeys(request.options.by))
+    options = request.options
+    by = list(dict.fromkeys(options.by))
     design = Design(options.click_model or "pbm", options.randomized, by)
     check_key_names(by)
     with session_for(request) as session:
         logs, named = split_inputs(session.sources)
         if named:
             raise RanklensError(f"{named[0][0]} is a summary, which holds no documents.")
-        needed = dict.fromkeys(
-            () if design.randomized else _PAIR_ROLES, "a fit without --randomized"
-        )
+        needed = {} if design.shuffled else dict.fromkeys(_PAIR_ROLES, "a fit without --randomized")
         log = session.open_log(logs, Needs(needed, optional=_PAIR_ROLES, labels=tuple(by)), {})
         job: Job = [partial(TrafficCollector, by), partial(PairCollector, design)]
-        if design.randomized and set(_PAIR_ROLES) <= set(log.layout.roles):
-            job.append(partial(PairCollector, Design("pbm", False, [], "moves")))
+        if design.shuffled and set(_PAIR_ROLES) <= set(log.layout.roles):
+            job.append(partial(PairCollector, Design("pbm", name="moves")))
         collected, stats = session.read(log, job)
 
         assert collected.aggregates.traffic
@@ -58,18 +57,16 @@ def run(request: Request) -> PropensityResult:
         settings = {
             "columns": log.columns,
             "click_model": design.model,
-            "randomized": design.randomized,
+            "randomized": design.shuffled,
             "by": by,
             "where": list(options.where),
             "confidence": options.confidence,
         }
-        size, public = (
-            log_health.log_size(counts, traffic),
-            log_health.public_counts(counts, traffic),
-        )
+        size = log_health.log_size(counts, traffic)
+        public = log_health.public_counts(counts, traffic)
         result = propensity_result(fits, settings, size, public, notices)
         if output := session.outputs.get("--output"):
-            output.write(curve_file(result, fits))
+            output.write(curve_file(result))
         return result
 
 
@@ -82,7 +79,7 @@ def _fits(session: Session, design: Design, collected: PartialResult) -> Segment
             fits.append((labels, fit_curve(likelihood, design.model)))
         except Unmeasurable as reason:
             where = f" for {segment_text(labels)}" if labels else ""
-            advice = _MORE_DATA if design.randomized or design.model == "cascade" else _EXPERIMENT
+            advice = _MORE_DATA if design.shuffled or design.model == "cascade" else _EXPERIMENT
             raise RanklensError(
                 f"This log cannot measure the propensities{where}: {reason}. {advice}"
             ) from None
@@ -92,7 +89,7 @@ def _fits(session: Session, design: Design, collected: PartialResult) -> Segment
 def _refuse_unshuffled(session: Session, moves: Spill) -> None:
     """Of a fixed order, `--randomized` would give back the click-through curve."""
     (found,) = likelihoods_of(moves, [()], session.workers, session.scratch)
-    if found and found.evidence.unmoved > max(THIN, found.evidence.rewards.sum()):
+    if found and found.counts.unmoved > max(THIN, found.counts.rewards.sum()):
         raise RanklensError(
             "--randomized: this traffic was not shuffled, as most rewarded documents stood at "
             f"one position every time. Pick the shuffled part with --where. {_EXPERIMENT}"

@@ -31,40 +31,36 @@ def run(out: str, scenario: Scenario, progress: Progress | None = None) -> Simul
             "--run: a name becomes part of a file's name, so it cannot hold a slash."
         )
     with ExitStack() as files:  # every file appears, or none
-        rows, rewarded = write_tables(
-            _reported(simulator, progress), suffix, files.enter_context(log.replacing())
-        )
+        stream = files.enter_context(log.replacing())
+        rows, rewarded = write_tables(_reported(simulator, progress), suffix, stream)
         for name, path in runs.items():
-            write_tables(
-                iter([simulator.runs[name].as_run()]),
-                suffix,
-                files.enter_context(Location.of(path).replacing()),
-            )
+            stream = files.enter_context(Location.of(path).replacing())
+            write_tables(iter([simulator.runs[name].as_run()]), suffix, stream)
+    return SimulationResult(
+        answer=f"Wrote {scenario.impressions:,} simulated impressions to {log.name}.",
+        log=LogSize(1, rows, scenario.impressions, rewarded),
+        truth=truth,
+        files=[Location.of(path).name for path in (out, *runs.values())],
+        next_command=_next_command(simulator, log.name, runs),
+    )
 
-    usable = [
-        m for m in scenario.metric if not (scenario.device and m.lower().startswith("clicks"))
-    ]
-    words = ["ranklens", "estimate", log.name]
-    words += [word for name in simulator.scores for word in ("--score", name)]
-    words += [
-        word
-        for name, path in runs.items()
-        for word in ("--run", f"{name}={Location.of(path).name}")
-    ]
+
+def _next_command(simulator: Simulator, log: str, runs: dict[str, str]) -> str:
+    scenario, words = simulator.scenario, ["ranklens", "estimate", log]
+    for name in simulator.scores:
+        words += ["--score", name]
+    for name, path in runs.items():
+        words += ["--run", f"{name}={Location.of(path).name}"]
     if scenario.continuation is not None:
         words += ["--click-model", "cascade", "--propensities", f"{scenario.continuation:g}"]
+    elif scenario.device:
+        words += ["-c", "propensity=propensity"]
     else:
-        words += (
-            ["-c", "propensity=propensity"] if scenario.device else ["--eta", f"{scenario.eta:g}"]
-        )
-    words += [word for metric in usable for word in ("--metric", metric)]
-    return SimulationResult(
-        f"Wrote {scenario.impressions:,} simulated impressions to {log.name}.",
-        LogSize(1, rows, scenario.impressions, rewarded),
-        truth,
-        [Location.of(path).name for path in (out, *runs.values())],
-        shlex.join(words),
-    )
+        words += ["--eta", f"{scenario.eta:g}"]
+    for metric in scenario.metric:
+        if not (scenario.device and metric.lower().startswith("clicks")):
+            words += ["--metric", metric]
+    return shlex.join(words)
 
 
 def _reported(simulator: Simulator, progress: Progress | None) -> Iterator[pa.Table]:

@@ -1,5 +1,10 @@
-"""Fitted curves as a result and as a file, and the test of given ones."""
+"""What users are told about propensities.
 
+A fit becomes a result, with its sentence and its assumption, and a file. A given curve is tested
+against the documents that moved in the log.
+"""
+
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +12,7 @@ import numpy as np
 from ranklens.diagnostics.notices import Notices, Severity, declare
 from ranklens.estimators.click_models import ClickModel
 from ranklens.inference.distributions import critical_value
+from ranklens.io.inputs.curves import Curve
 from ranklens.propensities.curve import THIN, Fit, Unmeasurable, disagreement, fit_curve
 from ranklens.propensities.likelihood import Likelihood
 from ranklens.results.base import LogSize, SegmentLabels, segment_text
@@ -60,15 +66,30 @@ def propensity_result(
     answer = "\n".join(map(_power_law_sentence, etas) if etas else map(_cascade_sentence, tops))
     eta = etas[0] if etas and not settings["by"] else None
     return PropensityResult(
-        answer, log, settings, points, eta, etas, notices.warnings, notices.notes, counts
+        answer=answer,
+        log=log,
+        settings=settings,
+        propensities=points,
+        eta=eta,
+        etas=etas,
+        warnings=notices.warnings,
+        notes=notices.notes,
+        counts=counts,
+        curves=[_as_saved(fit, labels) for labels, fit in fits],
     )
+
+
+def _as_saved(fit: Fit, labels: SegmentLabels | None) -> Curve:
+    loadings = [[float(f"{x:z.5g}") for x in row] for row in fit.curve.loadings]
+    return replace(fit.curve, loadings=loadings, segment=labels or {})
 
 
 def _points(
     fit: Fit, labels: SegmentLabels | None, multiplier: float, capped: bool
 ) -> list[Propensity]:
     spreads = np.exp(multiplier * np.linalg.norm(fit.curve.loadings, axis=1)).tolist()
-    most, columns = 1.0 if capped else np.inf, (fit.curve.values, spreads, fit.sources)
+    most = 1.0 if capped else np.inf
+    columns = (fit.curve.values, spreads, fit.sources)
     return [
         Propensity(position, value, value / spread, min(value * spread, most), source, labels)
         for position, (value, spread, source) in enumerate(zip(*columns, strict=True), 1)
@@ -94,12 +115,12 @@ def _power_law_sentence(eta: Eta) -> str:
     )
 
 
-def curve_file(result: PropensityResult, fits: SegmentFits) -> str:
+def curve_file(result: PropensityResult) -> str:
     """The CSV that `--propensities` reads."""
     extras = [
-        {"tail_eta": fit.curve.tail_eta, "error_loadings": " ".join(f"{x:z.5g}" for x in row)}
-        for _, fit in fits
-        for row in fit.curve.loadings
+        {"tail_eta": curve.tail_eta, "error_loadings": " ".join(f"{x:z.5g}" for x in row)}
+        for curve in result.curves
+        for row in curve.loadings
     ]
     return csv_text([row | extra for row, extra in zip(result.rows(), extras, strict=True)])
 
@@ -110,7 +131,7 @@ def report_mismatch(
     """Warn where the log contradicts a curve. Returns the findings otherwise."""
     tested = contradicted = False
     for curve, likelihood in zip(model.curves, likelihoods, strict=False):
-        if not likelihood or likelihood.evidence.rewards.sum() < 2 * THIN:
+        if not likelihood or likelihood.counts.rewards.sum() < 2 * THIN:
             continue
         tested = True
         if (p_value := disagreement(likelihood, curve, model.name)) is None:

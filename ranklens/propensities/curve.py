@@ -1,4 +1,4 @@
-"""From the evidence to a curve that is always usable, or to a refusal."""
+"""From the counts to a curve that is always usable, or to a refusal."""
 
 import math
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from ranklens.propensities.likelihood import Likelihood
 THIN = 20
 """Neighbouring cells are pooled until they hold this many rewards of pairs that moved."""
 
-_LARGEST_ERROR = 0.75  # of a log-chance
+_LARGEST_ERROR = 0.75  # of a log-propensity
 _LARGEST_ETA_ERROR = 0.25
 
 
@@ -53,12 +53,8 @@ def _unreachable(links: Array, cells: Array) -> list[int]:
     reach = (links | np.eye(len(links), dtype=bool)).astype(np.float32)
     for _ in range(len(links).bit_length()):
         reach = np.sign(reach @ reach)
-    first = int(cells[0])
-    return [
-        c
-        for c in cells[1:].tolist()
-        if max(c, first) >= len(links) or not reach[first, c] * reach[c, first]
-    ]
+    linked = np.pad(reach * reach.T, (0, int(cells.max())))[cells[0]]
+    return [cell for cell in cells[1:].tolist() if not linked[cell]]
 
 
 def _indicators(pools: Array) -> Array:
@@ -74,16 +70,16 @@ def fit_curve(likelihood: Likelihood | None, model: str) -> Fit:
 
 
 def _fit_positions(likelihood: Likelihood) -> Fit:
-    evidence = likelihood.evidence
-    if not evidence.pairs:
+    counts = likelihood.counts
+    if not counts.pairs:
         raise Unmeasurable("no rewarded document was shown at two positions for one query")
-    size = len(evidence.links)
-    busy = np.flatnonzero(evidence.all_rewards >= max(THIN, 0.005 * evidence.all_rewards.sum()))
-    if len(busy) and (apart := _unreachable(evidence.links, busy)):
+    size = len(counts.links)
+    busy = np.flatnonzero(counts.all_rewards >= max(THIN, 0.005 * counts.all_rewards.sum()))
+    if len(busy) and (apart := _unreachable(counts.links, busy)):
         raise Unmeasurable(
             f"no documents link position {busy[0]} both ways with {listing(apart, 10)}"
         )
-    pools = _pools(evidence.rewards[:size])
+    pools = _pools(counts.rewards[:size])
     decay = -np.log(np.maximum(np.arange(size), 1))
     law = likelihood.maximum(0.75 * decay, decay[:, None]) if pools.max() else None
     eta = 0.75 + float(law.parameters[0]) if law else 0.0
@@ -95,34 +91,35 @@ def _fit_positions(likelihood: Likelihood) -> Fit:
         or free.covariance.diagonal().max() > _LARGEST_ERROR**2
     ):
         raise Unmeasurable(
-            f"only {evidence.rewards.sum():,.0f} rewards are on documents that moved, too few for "
+            f"only {counts.rewards.sum():,.0f} rewards are on documents that moved, too few for "
             "usable errors"
         )
 
-    # Inside a pool the chances follow the power law, and share its error.
+    # Inside a pool the propensities follow the power law, and share its error.
     eta_error = math.sqrt(law.covariance[0, 0])
-    mass = np.maximum(evidence.rewards[:size], 1e-9) * (np.arange(size) > 0)
+    mass = np.maximum(counts.rewards[:size], 1e-9) * (np.arange(size) > 0)
     centres = np.bincount(pools, mass * decay) / np.bincount(pools, mass)
     within = (decay - centres[pools]) * eta_error
-    loadings = np.column_stack([_indicators(pools) @ np.linalg.cholesky(free.covariance), within])[
-        1:
-    ]
-    log_chances = (eta * decay + _indicators(pools) @ free.parameters)[1:]
-    top = log_chances.argmax()
-    chances = np.exp(log_chances - log_chances[top])
+    between = _indicators(pools) @ np.linalg.cholesky(free.covariance)
+    loadings = np.column_stack([between, within])[1:]
+    log_propensities = (eta * decay + _indicators(pools) @ free.parameters)[1:]
+    top = log_propensities.argmax()
+    propensities = np.exp(log_propensities - log_propensities[top])
     degrees = int(pools.max()) - 1
     misfit = chi_square_tail(2 * (free.likelihood - law.likelihood), degrees) if degrees else 1.0
-    gap = np.abs(chances - np.exp(eta * decay[1:]) * chances[0]).max()
-    curve = Curve(chances.tolist(), min(max(eta, 0.0), 10.0), (loadings - loadings[top]).tolist())
+    gap = np.abs(propensities - np.exp(eta * decay[1:]) * propensities[0]).max()
+    curve = Curve(
+        propensities.tolist(), min(max(eta, 0.0), 10.0), (loadings - loadings[top]).tolist()
+    )
     return Fit(
-        curve, _sources(pools, evidence.links)[1:], PowerLaw(eta, eta_error, misfit, float(gap))
+        curve, _sources(pools, counts.links)[1:], PowerLaw(eta, eta_error, misfit, float(gap))
     )
 
 
 def _fit_cascade(likelihood: Likelihood) -> Fit:
-    evidence = likelihood.evidence
-    size = len(evidence.links)
-    rewards = evidence.rewards[:size]
+    counts = likelihood.counts
+    size = len(counts.links)
+    rewards = counts.rewards[:size]
     pools = np.append([0, 0], 1 + _pools(rewards[1:])[1:])
     enough = size > 2 and min(rewards[1], rewards[2:].sum()) >= THIN
     free = likelihood.maximum(np.zeros(size), _indicators(pools)) if enough else None
@@ -130,26 +127,28 @@ def _fit_cascade(likelihood: Likelihood) -> Fit:
         raise Unmeasurable(
             "too few documents were rewarded both with and without a reward above them"
         )
-    chances = np.minimum(np.exp(_indicators(pools) @ free.parameters), 1)[2:]
+    propensities = np.minimum(np.exp(_indicators(pools) @ free.parameters), 1)[2:]
     loadings = (_indicators(pools) @ np.linalg.cholesky(free.covariance))[2:]
     return Fit(
-        Curve(chances.tolist(), 0.0, loadings.tolist()), _sources(pools, evidence.links)[2:], None
+        Curve(propensities.tolist(), 0.0, loadings.tolist()),
+        _sources(pools, counts.links)[2:],
+        None,
     )
 
 
 def _sources(pools: Array, links: Array) -> list[str]:
     alone = np.bincount(pools[1:])[pools] == 1
-    return [
-        ("measured" if own else "pooled") if seen else "curve"
-        for seen, own in zip(links.sum(axis=0), alone, strict=True)
-    ]
+    sources: list[str] = np.select(
+        [~links.any(axis=0), alone], ["curve", "measured"], "pooled"
+    ).tolist()
+    return sources
 
 
 def disagreement(likelihood: Likelihood, curve: Curve, model: str) -> float | None:
     """The score test's p-value if the log contradicts the curve by enough to matter."""
-    evidence = likelihood.evidence
-    size = len(evidence.links)
-    design = _indicators(_pools(evidence.rewards[:size]))
+    counts = likelihood.counts
+    size = len(counts.links)
+    design = _indicators(_pools(counts.rewards[:size]))
     if not design.shape[1]:
         return None
     given = np.append([1.0] * (2 if model == "cascade" else 1), curve.to(size))[:size]

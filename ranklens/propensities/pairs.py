@@ -4,7 +4,7 @@ A pair is a query and a document. A cell is a position; under the cascade model 
 with no reward above it, and r + 1 for the row right after a reward at position r.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,8 +28,8 @@ _DENSE_VALUES = 1 << 17
 @dataclass(frozen=True)
 class Design:
     model: str
-    randomized: bool
-    by: list[str]
+    shuffled: bool = False
+    by: Sequence[str] = ()
     name: str = "pairs"  # of the spill
 
 
@@ -45,7 +45,7 @@ class PairCollector:
         if design.model == "cascade":
             cells = _cascade_cells(batch)
         usable = cells < CELLS
-        if design.randomized:
+        if design.shuffled:
             # Shuffled rows are alike within a list length, or under the cascade within a position.
             alike = batch.position if design.model == "cascade" else batch.per_row(batch.shown)
             words = mix(alike.astype(np.uint64))
@@ -100,7 +100,7 @@ class PairCounts:
         )
 
 
-def evidence_in(pairs: Spill, scratch: Location, partition: range) -> dict[int, PairCounts]:
+def counts_in(pairs: Spill, scratch: Location, partition: range) -> dict[int, PairCounts]:
     """By segment key."""
     counted: dict[int, list[Rows]] = {}
     for rows in pairs.stream(partition):
@@ -109,7 +109,7 @@ def evidence_in(pairs: Spill, scratch: Location, partition: range) -> dict[int, 
             parts = counted.setdefault(segment, [])
             parts.append(_counted(words))
             parts[:] = [summed(parts)] if len(parts) > 1 else parts
-    return {segment: _evidence(parts[0], scratch) for segment, parts in counted.items()}
+    return {segment: _informative(parts[0], scratch) for segment, parts in counted.items()}
 
 
 def _by_segment(rows: Rows) -> Iterator[tuple[int, Array]]:
@@ -131,14 +131,14 @@ def _counted(words: Array) -> Rows:
     )
 
 
-def _evidence(counted: Rows, scratch: Location) -> PairCounts:
+def _informative(counted: Rows, scratch: Location) -> PairCounts:
     cells, rewards = (counted["key"] & np.uint64(CELLS - 1)).view(np.int64), counted["sum:rewards"]
     starts = ragged.runs_in(counted["key"] // np.uint64(CELLS))
     sizes, totals = np.diff(starts), ragged.sums(rewards, starts)
-    telling = np.flatnonzero((sizes > 1) & (totals > 0))
-    kept = ragged.spans(starts[telling], sizes[telling])
+    informative = np.flatnonzero((sizes > 1) & (totals > 0))
+    kept = ragged.spans(starts[informative], sizes[informative])
     rows = Rows(
-        pair=np.repeat(np.arange(len(telling), dtype=np.int32), sizes[telling]),
+        pair=np.repeat(np.arange(len(informative), dtype=np.int32), sizes[informative]),
         cell=cells.take(kept).astype(np.int16),
         showings=counted["sum:showings"].take(kept).astype(np.float64),
         rewards=rewards.take(kept).astype(np.float64),

@@ -1,8 +1,9 @@
-"""What `propensity` returns."""
+"""What `propensity` returns: the measured curves, to read and to pass on as `propensities=`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from ranklens.io.inputs.curves import Curve
 from ranklens.results.base import LogSize, Notice, SegmentLabels, Tabular
 
 
@@ -37,9 +38,12 @@ class PropensityResult(Tabular):
     warnings: list[Notice]
     notes: list[Notice]
     counts: dict[str, Any]
+    curves: list[Curve] = field(repr=False)  # what the file from --output holds
 
     def to_dict(self) -> dict[str, Any]:
-        return {"command": "propensity", **asdict(self)}
+        fields = asdict(self)
+        del fields["curves"]
+        return {"command": "propensity", **fields}
 
     def rows(self) -> list[dict[str, Any]]:
         value = "continuation" if self.settings["click_model"] == "cascade" else "propensity"

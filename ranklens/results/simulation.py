@@ -1,4 +1,4 @@
-"""What `simulate` returns."""
+"""What `simulate` returns: the files that it wrote, and the values that estimates should find."""
 
 from dataclasses import asdict, dataclass
 from typing import Any

@@ -1,1 +1,1 @@
-"""Logs whose true values are known."""
+"""Logs whose true values are known, for trying ranklens out and for measuring its error rates."""

@@ -1,4 +1,8 @@
-"""Traffic in a world, a block at a time."""
+"""Simulated traffic: users ask queries, rankers order the documents, and users click.
+
+The log is made a block at a time, so that its size is not limited by memory. The order of the
+random draws is fixed, because a seed must give the same log in every release.
+"""
 
 import math
 from collections.abc import Iterator
@@ -24,20 +28,8 @@ MEAN_REWARD = {
     "revenue": math.exp(_REVENUE_SPREAD**2 / 2),
 }
 _LOYALTY = 0.8  # the chance that a returning user asks their own query
-_COLUMNS = (
-    "impression_id",
-    "query_id",
-    "doc_id",
-    "position",
-    "click",
-    "reward",
-    "user_id",
-    "timestamp",
-    "device",
-    "propensity",
-    "shuffled",
-    "logger",
-)
+_COLUMNS = {"impression_id", "query_id", "doc_id", "position", "click", "reward", "user_id"}
+_COLUMNS |= {"timestamp", "device", "propensity", "shuffled", "logger"}
 
 
 @dataclass(frozen=True)
@@ -57,10 +49,8 @@ class Simulator:
             World.drawn(scenario.queries, scenario.docs, seed), scale=scenario.attractiveness
         )
         scores = _named("--score", scenario.score or (() if scenario.run else ("new",)), 0.3, 1000)
-        runs, devices = (
-            _named("--run", scenario.run, 0.3, 1000),
-            _named("--device", scenario.device, 1, 10),
-        )
+        runs = _named("--run", scenario.run, 0.3, 1000)
+        devices = _named("--device", scenario.device, 1, 10)
         for name in (*scores, *runs):
             if name in (LOGGED, *_COLUMNS) or (name in scores and name in runs):
                 raise RanklensError(f"The name {quote(name)} is taken. Give the candidate another.")
@@ -77,17 +67,15 @@ class Simulator:
             for n, (name, noise) in enumerate((scores | runs).items())
         }
         positions = np.arange(1.0, min(scenario.depth or scenario.docs, scenario.docs) + 1)
+        logger_seeds = [seed + 1 + 1000 * n for n in range(scenario.loggers)]
         return Simulator(
             scenario,
             world,
-            [
-                world.policy(scenario.logging_noise, seed + 1 + 1000 * n)
-                for n in range(scenario.loggers)
-            ],
-            np.array([positions**-eta for eta in devices.values() or [scenario.eta]]),
-            list(devices),
-            {name: policies[name] for name in scores},
-            {name: policies[name] for name in runs},
+            loggers=[world.policy(scenario.logging_noise, own) for own in logger_seeds],
+            propensities=np.array([positions**-eta for eta in devices.values() or [scenario.eta]]),
+            devices=list(devices),
+            scores={name: policies[name] for name in scores},
+            runs={name: policies[name] for name in runs},
         )
 
     @property
@@ -98,19 +86,21 @@ class Simulator:
         return pa.concat_tables(self.blocks())
 
     def blocks(self) -> Iterator[pa.Table]:
-        rng, total = np.random.default_rng([self.scenario.seed, 0x5EED]), self.scenario.impressions
+        rng = np.random.default_rng([self.scenario.seed, 0x5EED])
+        total = self.scenario.impressions
         orders = np.array([logger.order for logger in self.loggers])
         size = max(1, BLOCK_ROWS // orders.shape[2])
         for first in range(0, total, size):
             yield self._block(rng, orders, np.arange(first, min(first + size, total)))
 
     def _block(self, rng: np.random.Generator, orders: Array, numbers: Array) -> pa.Table:
-        scenario, count, (_, queries, docs) = self.scenario, len(numbers), orders.shape
-        query, described = rng.integers(queries, size=count), {}
+        scenario, count = self.scenario, len(numbers)
+        _, queries, docs = orders.shape
+        query = rng.integers(queries, size=count)
+        described = {}  # columns with one value per impression
         if scenario.users:
-            user = described["user_id"] = (
-                scenario.users * rng.random(count) ** scenario.user_skew
-            ).astype(np.int64)
+            user = (scenario.users * rng.random(count) ** scenario.user_skew).astype(np.int64)
+            described["user_id"] = user
             own = mix(mix(user.view(np.uint64)) + np.uint64(scenario.seed)) % np.uint64(queries)
             query = np.where(rng.random(count) < _LOYALTY, own.view(np.int64), query)
         logger = rng.integers(len(orders), size=count)
@@ -128,42 +118,32 @@ class Simulator:
         doc = query[:, None] * docs + order
         device = rng.integers(len(self.propensities), size=count)
 
-        impression_index, position = (
-            np.repeat(np.arange(count), docs),
-            np.tile(np.arange(1, docs + 1, dtype=np.int32), count),
-        )
-        reward = np.pad(
-            self._rewards(rng, doc[:, : self.depth], device), ((0, 0), (0, docs - self.depth))
-        )
+        position = np.tile(np.arange(1, docs + 1, dtype=np.int32), count)
+        reward = self._rewards(rng, doc[:, : self.depth], device)
+        reward = np.pad(reward, ((0, 0), (0, docs - self.depth)))
         unshown = position > self.depth if self.depth < docs else None
         columns = {
-            "impression_id": (numbers + scenario.seed * 10**10).take(impression_index),
-            "query_id": query.take(impression_index),
+            "impression_id": (numbers + scenario.seed * 10**10).repeat(docs),
+            "query_id": query.repeat(docs),
             "doc_id": doc.ravel(),
             "position": pa.array(position, mask=unshown),
             "click" if scenario.rewards == "click" else "reward": reward.ravel(),
             **{name: policy.scores.take(doc.ravel()) for name, policy in self.scores.items()},
-            **{name: values.take(impression_index) for name, values in described.items()},
+            **{name: values.repeat(docs) for name, values in described.items()},
         }
         if self.devices:
-            columns["device"] = pa.array(self.devices).take(device.take(impression_index))
-            chances = self.propensities[
-                device.take(impression_index), np.minimum(position, self.depth) - 1
-            ]
-            columns["propensity"] = pa.array(chances, mask=unshown)
+            columns["device"] = pa.array(self.devices).take(device.repeat(docs))
+            looked = self.propensities[device.repeat(docs), np.minimum(position, self.depth) - 1]
+            columns["propensity"] = pa.array(looked, mask=unshown)
         if scenario.days:
             elapsed = (numbers + 0.5) / scenario.impressions * scenario.days * MICROS_PER_DAY
             seconds = ((parse_time(scenario.start) or 0) + elapsed.astype(np.int64)) // 1_000_000
-            columns["timestamp"] = pa.array(
-                seconds.take(impression_index), pa.timestamp("s", "UTC")
-            )
+            columns["timestamp"] = pa.array(seconds.repeat(docs), pa.timestamp("s", "UTC"))
         return pa.table(columns)
 
     def _rewards(self, rng: np.random.Generator, shown: Array, device: Array) -> Array:
-        attractiveness, continuation = (
-            self.world.attractiveness.take(shown),
-            self.scenario.continuation,
-        )
+        attractiveness = self.world.attractiveness.take(shown)
+        continuation = self.scenario.continuation
         if continuation is None:
             click = rng.random(shown.shape) < attractiveness * self.propensities[device]
         else:
@@ -172,14 +152,12 @@ class Simulator:
             click &= stops.cumsum(axis=1) == stops
         if self.scenario.rewards == "click":
             return np.asarray(click, np.int8)
-        graded = self.scenario.rewards == "graded"
-        reward = np.zeros(shown.shape, np.int8 if graded else np.float64)
-        count = int(click.sum())
-        reward[click] = (
-            rng.choice(_GRADED, count, p=_GRADED_SHARES)
-            if graded
-            else rng.lognormal(0, _REVENUE_SPREAD, count)
-        )
+        if self.scenario.rewards == "graded":
+            worth = rng.choice(_GRADED, click.sum(), p=_GRADED_SHARES)
+        else:
+            worth = rng.lognormal(0, _REVENUE_SPREAD, click.sum())
+        reward = np.zeros(shown.shape, worth.dtype)
+        reward[click] = worth
         return reward
 
 

@@ -1,4 +1,4 @@
-"""The values that the estimates of a simulated log should find."""
+"""The values that the estimates of a simulated log should find, computed exactly from its world."""
 
 import numpy as np
 
@@ -32,15 +32,8 @@ def truth_of(simulator: Simulator, metrics: list[Metric]) -> list[Truth]:
         for ranker, (seen, whole) in places.items():
             gain, value = (gathered(metric, each, simulator.propensities) for each in (seen, whole))
             mean, total = MEAN_REWARD[scenario.rewards], float(logged.sum())
-            truths.append(
-                Truth(
-                    ranker,
-                    str(metric),
-                    gain * mean,
-                    gain / total if total else None,
-                    value * mean,
-                )
-            )
+            snips = gain / total if total else None
+            truths.append(Truth(ranker, str(metric), gain * mean, snips, value * mean))
     return truths
 
 

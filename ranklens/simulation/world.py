@@ -1,4 +1,4 @@
-"""Queries, documents and rankers."""
+"""What stays the same from one simulated log to the next: queries, documents and rankers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,7 +68,6 @@ class World:
 
     def by_place(self, policy: Policy, weights: Array | float = 1.0) -> Array:
         """The mean attractiveness at each of a policy's places, with a weight per document."""
-        means: Array = np.take_along_axis(self.attractiveness * weights, policy.order, 1).mean(
-            axis=0
-        )
+        ordered = np.take_along_axis(self.attractiveness * weights, policy.order, 1)
+        means: Array = ordered.mean(axis=0)
         return means

@@ -35,9 +35,6 @@ def write_tables(tables: Iterator[pa.Table], suffix: str, stream: pa.NativeFile)
         for table in chain([first], tables):
             writer.write_table(table)
             rows += len(table)
-            rewarded += sum(
-                int(np.count_nonzero(table[n]))
-                for n in ("click", "reward")
-                if n in table.column_names
-            )
+            for name in {"click", "reward"}.intersection(table.column_names):
+                rewarded += int(np.count_nonzero(table[name]))
     return rows, rewarded

@@ -1,11 +1,14 @@
 import csv
 import math
 
+import numpy as np
 import pytest
 from pytest import approx
 
 import ranklens
 from ranklens import RanklensError
+from ranklens.io.inputs.curves import Curve, read_curves
+from ranklens.storage.locations import Location
 from studies.common import simulator
 from tests.support.logs import codes, table
 
@@ -152,3 +155,24 @@ def test_diagnose_tests_the_given_propensities():
 def test_a_fixed_order_is_not_taken_for_shuffled():
     with pytest.raises(RanklensError, match="was not shuffled"):
         ranklens.propensity(simulated(), randomized=True)
+
+
+def test_a_result_gives_exactly_what_its_file_gives(tmp_path):
+    log = simulated(loggers=3, device=["b=1.4", "a=0.5"], impressions=6000)
+    fit = ranklens.propensity(log, by="device", output="p.csv")
+    scratch = Location.of(str(tmp_path))
+    from_file = read_curves("p.csv", "pbm", "utf-8", scratch)
+    assert read_curves(fit, "pbm", "utf-8", scratch) == from_file
+    with pytest.raises(RanklensError, match="fitted for --click-model pbm"):
+        read_curves(fit, "cascade", "utf-8", scratch)
+
+
+@pytest.mark.parametrize("given", [[1, 0.5], (1, 0.5), np.array([1, 0.5], np.float32), "1, 0.5"])
+def test_numbers_are_a_curve(given):
+    assert read_curves(given, "pbm", "utf-8", None) == [Curve([1, 0.5])]
+
+
+@pytest.mark.parametrize("given", [[], [1, 0], [1, None], np.ones((2, 2)), {1: 1}, [1, np.nan]])
+def test_other_things_are_not(given):
+    with pytest.raises(RanklensError, match="is not a probability"):
+        read_curves(given, "pbm", "utf-8", None)

@@ -1,10 +1,14 @@
-"""Propensities by position, from `--eta`, a list or a file."""
+"""Propensities by position: the `Curve` that every click model takes, and how users give one.
+
+`--propensities` is a list of numbers, a file of the user's own, or the file that `ranklens
+propensity` writes. The library also takes an array, or that command's result.
+"""
 
 import math
 import os
 import re
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -47,11 +51,26 @@ class Curve:
         return {name: value for name, value in asdict(self).items() if value or value == 0}
 
 
-def read_curves(given: str, model: str, encoding: str, scratch: Location) -> list[Curve]:
+@runtime_checkable
+class Fitted(Protocol):
+    """The result of `ranklens.propensity`."""
+
+    curves: list[Curve]
+    settings: dict[str, Any]
+
+
+def read_curves(given: object, model: str, encoding: str, scratch: Location) -> list[Curve]:
     """The value of `--propensities`: one curve, or one per segment."""
+    if isinstance(given, Fitted):
+        if (fitted_for := given.settings["click_model"]) != model:
+            raise RanklensError(f"These --propensities were fitted for --click-model {fitted_for}.")
+        return sorted(given.curves, key=_segment_order)
+    if isinstance(given, os.PathLike):
+        given = os.fspath(given)
+    if not isinstance(given, str):
+        return [_listed(np.atleast_1d(np.asarray(given, object)).tolist(), model)]
     if re.fullmatch(r"(?i)([-+\d.e\s,]|nan|inf)+", given) and not os.path.exists(given):
-        # Under the cascade model, the last chance of going on holds for all deeper positions.
-        return [Curve(_listed(given), 0.0 if model == "cascade" else None)]
+        return [_listed(given.split(","), model)]
     sources = find_sources([given], scratch)
     expected = frozenset({"position", "pos", "rank", *VALUE_COLUMN.values()})
     reader = first_reader(sources, Dialect(encoding, None, expected))
@@ -61,16 +80,21 @@ def read_curves(given: str, model: str, encoding: str, scratch: Location) -> lis
         return _from_file(reader, model)
 
 
-def _listed(text: str) -> list[float]:
-    chances = []
-    for item in text.split(","):
+def _listed(items: list[Any], model: str) -> Curve:
+    propensities = []
+    for item in items or [""]:
         try:
-            chances.append(float(item))
-        except ValueError:
-            chances.append(math.nan)
-        if not 1e-100 <= chances[-1] <= 1:
+            propensities.append(float(item))
+        except (TypeError, ValueError):
+            propensities.append(math.nan)
+        if not 1e-100 <= propensities[-1] <= 1:
             raise RanklensError(f"--propensities: {quote(item)} is not a probability in (0, 1].")
-    return chances
+    # Under the cascade model, the last probability of going on holds for all deeper positions.
+    return Curve(propensities, 0.0 if model == "cascade" else None)
+
+
+def _segment_order(curve: Curve) -> str:
+    return str(tuple(curve.segment.values()))
 
 
 def _from_file(reader: Reader, model: str) -> list[Curve]:
@@ -86,24 +110,23 @@ def _from_file(reader: Reader, model: str) -> list[Curve]:
             f"{name} needs the columns position and {VALUE_COLUMN[model]}. "
             f"Its columns: {listing(columns.names)}"
         )
-    chance = columns.named(VALUE_COLUMN[model], "--propensities")
-    keys = [n for n in reader.columns if n not in (position, chance) and fold(n) not in _NOT_KEYS]
+    value = columns.named(VALUE_COLUMN[model], "--propensities")
+    keys = [n for n in reader.columns if n not in (position, value) and fold(n) not in _NOT_KEYS]
     notes = {n: columns.named(n, n) for n in ("tail_eta", "error_loadings") if columns.has(n)}
-    wanted: Wanted = dict.fromkeys([position, chance, *keys, *notes.values()], "text")
+    wanted: Wanted = dict.fromkeys([position, value, *keys, *notes.values()], "text")
     parts = []
     for chunk in reader.read(None, wanted):
         cells = Cells(reader, chunk.columns, chunk.count, chunk.locate)
         rows = Rows(
             position=cells.places(position, "position", zero_based=True) - 1,
-            chance=cells.chances(chance, True),
+            value=cells.chances(value, True),
         )
         outside = (rows["position"] == 0) | (rows["position"] == UNSHOWN - 1)
         cells.reject(
             "position", position, outside, "is not a position. Number them from 1, the top."
         )
-        rows["tail"] = (
-            cells.scores(notes["tail_eta"]) if "tail_eta" in notes else np.full(chunk.count, np.nan)
-        )
+        if "tail_eta" in notes:
+            rows["tail"] = cells.scores(notes["tail_eta"])
         rows |= {f"key:{key}": cells.texts(key) for key in keys}
         if "error_loadings" in notes:
             rows["loadings"] = cells.texts(notes["error_loadings"])
@@ -118,10 +141,11 @@ def _from_file(reader: Reader, model: str) -> list[Curve]:
         segments.setdefault(tuple(column[row] for column in labels), []).append(row)
     if keys and len(segments) == table.count > 1 and table["position"].max() > 1:
         segments, keys = {(): [row for (row,) in segments.values()]}, []  # notes, not keys
-    return [
+    curves = [
         _curve(name, table.take(np.array(rows)), dict(zip(keys, label, strict=True)))
-        for label, rows in sorted(segments.items(), key=lambda item: str(item[0]))
+        for label, rows in segments.items()
     ]
+    return sorted(curves, key=_segment_order)
 
 
 def check_key_names(names: list[str]) -> None:
@@ -141,17 +165,12 @@ def _curve(name: str, rows: Rows, segment: dict[str, str | None]) -> Curve:
     where = name + "".join(f", {key}={label or ''}" for key, label in segment.items())
     wrong = np.flatnonzero(rows["position"] != np.arange(1, rows.count + 1))
     if len(wrong):
-        repeated = rows["position"][wrong[0]] == wrong[0]
-        problem = (
-            f"position {wrong[0]} is there twice"
-            if repeated
-            else f"position {wrong[0] + 1} is missing"
-        )
-        raise RanklensError(
-            f"{where}: {problem}. Give each position from 1 on once."
-            + " Any further column is taken for a segment's key." * bool(segment)
-        )
-    tail = float(rows["tail"][-1])
+        problem = f"position {wrong[0] + 1} is missing"
+        if rows["position"][wrong[0]] == wrong[0]:
+            problem = f"position {wrong[0]} is there twice"
+        hint = " Any further column is taken for a segment's key." if segment else ""
+        raise RanklensError(f"{where}: {problem}. Give each position from 1 on once.{hint}")
+    tail = float(rows["tail"][-1]) if "tail" in rows else math.nan
     loadings = []
     try:
         if "loadings" in rows:
@@ -163,4 +182,4 @@ def _curve(name: str, rows: Rows, segment: dict[str, str | None]) -> Curve:
     if tail < 0 or tail > 10 or not all(math.isfinite(item) for row in loadings for item in row):
         raise RanklensError(f"{where}: tail_eta or error_loadings is damaged. Fit the curve again.")
     loadings = [row + [0.0] * (width - len(row)) for row in loadings] if width else []
-    return Curve(rows["chance"].tolist(), None if math.isnan(tail) else tail, loadings, segment)
+    return Curve(rows["value"].tolist(), None if math.isnan(tail) else tail, loadings, segment)
