@@ -1,4 +1,8 @@
-"""A hash table that looks up whole arrays of keys."""
+"""A hash table that looks up whole arrays of keys.
+
+Runs and events are joined to every row of a log. A binary search costs a cache miss for each step,
+and this table about one in all.
+"""
 
 import numpy as np
 
@@ -39,8 +43,7 @@ class KeyIndex:
         found ^= entries
         np.minimum(found, np.uint64(self.absent), out=found)
         # Where another key holds the slot, this one may have lost it.
-        if self._next and len(
-            taken := true_rows((found == self.absent) & (entries != self.absent))
-        ):
+        if self._next:
+            taken = true_rows((found == self.absent) & (entries != self.absent))
             found[taken] = self._next.find(mix(keys.take(taken)))
         return found.view(np.int64)

@@ -1,4 +1,7 @@
-"""Ids as 64-bit keys. Saved summaries depend on these functions, so they must never change."""
+"""Ids as 64-bit keys, so that numpy can compare, join and partition text of any length.
+
+Saved summaries depend on these functions, so their results must never change.
+"""
 
 import numpy as np
 import pyarrow as pa

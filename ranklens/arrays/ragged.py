@@ -1,4 +1,7 @@
-"""Rows in consecutive groups, described by `starts`: each group's first row, then the total."""
+"""Rows in consecutive groups of any size, such as the rows of impressions.
+
+The groups are described by `starts`: each group's first row, then the total.
+"""
 
 import numpy as np
 
@@ -90,13 +93,13 @@ def order_by_value(groups: Array, values: Array) -> Array:
     leading = (bits ^ (bits >> 63 | np.int64(-(2**63)))).view(np.uint64)
     leading[np.isnan(values)] = 2**64 - 1
     order = sort_order(groups, leading >> np.uint64(64 - spare))
-    ordered, owner = values.take(order), groups.take(order)
-    misplaced = (ordered[1:] < ordered[:-1]) & (owner[1:] == owner[:-1])
+    ordered, group_of = values.take(order), groups.take(order)
+    misplaced = (ordered[1:] < ordered[:-1]) & (group_of[1:] == group_of[:-1])
     if misplaced.any():
-        unsorted = np.zeros(int(owner[-1]) + 1, bool)
-        unsorted[owner[1:][misplaced]] = True
-        places = np.flatnonzero(unsorted.take(owner))
-        order[places] = order[places][np.lexsort((ordered[places], owner[places]))]
+        unsorted = np.zeros(int(group_of[-1]) + 1, bool)
+        unsorted[group_of[1:][misplaced]] = True
+        places = np.flatnonzero(unsorted.take(group_of))
+        order[places] = order[places][np.lexsort((ordered[places], group_of[places]))]
     return order
 
 

@@ -1,4 +1,7 @@
-"""Columns of equal length: numbers in numpy, ids and labels in Arrow."""
+"""A light table for the way from a file to a batch: numbers in numpy, ids and labels in Arrow.
+
+Ids stay whole, so that impressions are told apart exactly and messages can quote them.
+"""
 
 from collections.abc import Sequence
 from typing import Any

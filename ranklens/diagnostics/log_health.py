@@ -1,4 +1,8 @@
-"""What reading the log showed, whatever is estimated from it."""
+"""What reading the log showed, whatever is estimated from it.
+
+These checks see only counts and the traffic table. A saved summary keeps both, so it raises what
+its log would have raised.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -107,10 +111,8 @@ def public_counts(counts: Mapping[str, int], traffic: Table) -> dict[str, Any]:
 
 def check_something_left(name: str, counts: Mapping[str, int], traffic: Table | None) -> None:
     """Refuse a log that is empty, or of which `--skip-bad` dropped too much."""
-    for kind, label in (
-        ("impressions", "impressions"),
-        ("rewarded_impressions", "rewarded impressions"),
-    ):
+    for kind in ("impressions", "rewarded_impressions"):
+        label = kind.replace("_", " ")
         bad = counts.get(f"bad_{kind}", 0)
         others = traffic.total(kind) if traffic else 0
         if bad > 0.01 * (bad + others):
@@ -226,8 +228,9 @@ def report_reading(notices: Notices, counts: Mapping[str, int], traffic: Table) 
             unmatched, late = known[f"unmatched_{kind}"], known["late_events"]
             text = f"Of {counted(total, noun)}, {unmatched:,} matched no shown document"
             text += f" and {late:,} came after the window." if late else "."
-            many = unmatched > 0.05 * total and not filtered
-            notices.add(
-                "unmatched_rewards" if many else "events",
-                text + " Check that both sides spell their ids alike." * many,
-            )
+            if unmatched > 0.05 * total and not filtered:
+                notices.add(
+                    "unmatched_rewards", f"{text} Check that both sides spell their ids alike."
+                )
+            else:
+                notices.add("events", text)

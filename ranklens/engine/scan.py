@@ -1,4 +1,9 @@
-"""The coordinator. It assumes the cheapest about a log, and starts over when the log objects."""
+"""One pass of a job over a log.
+
+It assumes the cheapest about the log: that each impression's rows are adjacent, that none is
+repeated, and that text files can be cut anywhere. A task that finds otherwise raises, and the pass
+starts over without that assumption.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -28,9 +33,10 @@ def scan(
     attempt = _Attempt(log, work, workers, regroup=bool(log.events or log.by_impression))
     while True:
         try:
-            outcomes, counts = (
-                attempt.regrouped() if attempt.regroup else (attempt.in_place(), Counter[str]())
-            )
+            if attempt.regroup:
+                outcomes, counts = attempt.regrouped()
+            else:
+                outcomes, counts = attempt.in_place(), Counter()
             break
         except NeedsIdentities:
             attempt = replace(attempt, identities=True)

@@ -1,4 +1,8 @@
-"""The proof that no impression was met in two pieces, from the keys of the ids."""
+"""The proof that no impression was met in two pieces.
+
+Streaming takes each run of rows with one id for a whole impression. That is right only if no id
+comes again, so each task records the keys that it met, and they are checked for repeats afterwards.
+"""
 
 from dataclasses import dataclass
 from functools import partial

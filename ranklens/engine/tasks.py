@@ -1,4 +1,8 @@
-"""The pure functions that workers run. Each returns small values, and leaves rows on disk."""
+"""The functions that workers run.
+
+Each takes its inputs as arguments, returns small values and leaves rows on disk. So the same task
+runs in a thread, a forked process or a cluster, and can be run again if its worker dies.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

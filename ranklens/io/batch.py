@@ -1,4 +1,8 @@
-"""The one type that leaves the reading layer."""
+"""The one type that leaves the reading layer.
+
+Estimators and collectors see only batches, so they know nothing of files, layouts or row order. A
+batch holds many impressions in flat arrays: `starts` says where each one's rows begin.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,7 +31,7 @@ class Batch:
     keys: Array  # per impression
     position: Array
     reward: Array
-    values: dict[str, Array]  # per row: scores, ranks and probabilities
+    values: dict[str, Array]  # per row: "score:NAME", "rank:NAME", "propensity" and so on
     docs: Array | None  # keys, per row
     ids: dict[str, pa.Array]  # per impression: query and user
     labels: dict[str, Labels]

@@ -1,4 +1,8 @@
-"""A log with its runs and events, opened and checked but not yet read."""
+"""A log with its runs and events, opened and checked but not yet read.
+
+Opening looks only at headers, so that a wrong column name fails at once. The engine then reads
+the rows, in parallel, through `Log.rows` and `Log.assembler`.
+"""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -62,7 +66,7 @@ class Log:
                 "A run is keyed by impression, but the log has no impression column. "
                 "Name it with -c impression=NAME."
             )
-        possible = [s for s in sources if _may_match(s, self._reader, finder, self.layout)]
+        possible = [s for s in sources if _may_match(s, self._reader, self.layout)]
         if not possible:
             raise RanklensError(f"--where matches none of the log's {len(sources):,} files.")
         self.sources = without_repeats(possible, by_content=not self.layout.impression)
@@ -160,16 +164,12 @@ def _example(reader: Reader, columns: tuple[str, ...]) -> str:
     return "no rows"
 
 
-def _may_match(source: Source, reader: Reader, finder: LayoutFinder, layout: Layout) -> bool:
+def _may_match(source: Source, reader: Reader, layout: Layout) -> bool:
     """False if the file's partition values alone fail a condition."""
-    for condition, column, is_id in zip(
-        finder.conditions, layout.conditions, layout.id_conditions, strict=True
-    ):
+    for condition, column, on_id, _ in layout.filters:
         if column in source.partition and column not in reader.columns:
             cells = Cells(reader, {column: pa.array([source.partition[column]])}, 1, str)
-            if (
-                not condition.passes(condition.sides(cells, column, is_id))[0]
-                and cells.faults is None
-            ):
+            passes = condition.passes(condition.sides(cells, column, on_id))[0]
+            if not passes and cells.faults is None:
                 return False
     return True

@@ -1,4 +1,8 @@
-"""A chunk's values, checked. A bad one is named by file, row and column, or marked."""
+"""A chunk's values, checked.
+
+`Cells` parses a column for its role and notes the values that break the role's rules. The first is
+then named by file, row and column, or under `--skip-bad` all are marked.
+"""
 
 from collections.abc import Callable, Mapping
 

@@ -1,4 +1,8 @@
-"""`--where`: conditions that keep or drop whole impressions."""
+"""`--where`: conditions that keep or drop whole impressions.
+
+A row is first placed below, at or above the condition's value. Whether its impression passes is
+decided later, when all of its rows are together.
+"""
 
 import re
 from dataclasses import dataclass
@@ -64,9 +68,9 @@ class Condition:
 
     def passes(self, sides: Array) -> Array:
         passing = np.zeros(4, bool)
-        passing[[EMPTY] if (self.operator, self.value) == ("=", "") else []] = True
         passing[list(_PASSING[self.operator])] = True
-        passing[EMPTY] &= (self.operator, self.value) != ("!=", "")
+        if not self.value and not self._orders:
+            passing[EMPTY] = self.operator == "="
         return passing.take(sides)
 
     def sides(self, cells: Cells, column: str, is_id: bool) -> Array:
@@ -80,7 +84,7 @@ class Condition:
         long_id = self.value.lstrip("-").isdecimal() and len(self.value) > 15
         if _NUMBER.fullmatch(self.value) and (self._orders or not (is_id or textual or long_id)):
             return self._number_sides(cells, column)
-        if _LOOSE_DATE.match(self.value) if textual and self._orders else self._orders:
+        if self._orders and (not textual or _LOOSE_DATE.match(self.value)):
             raise RanklensError(
                 f"--where {self}: {quote(self.value)} is neither a number nor an ISO time such as "
                 "2026-01-31."

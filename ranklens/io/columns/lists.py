@@ -1,4 +1,8 @@
-"""Rows that hold a whole list, as one row per item."""
+"""Rows that hold a whole list, as one row per item.
+
+Many logs keep an impression in one row, with parallel lists of documents, clicks and scores. The
+lists may be real ones (Parquet, JSON) or spelled as text (CSV).
+"""
 
 import re
 from collections.abc import Iterable
@@ -89,8 +93,8 @@ class Items:
                 differs = (own != lengths) & np.asarray(column.is_valid())
                 outer.reject("list", name, differs, "is not as long as the other lists in its row.")
                 sources = ragged.starts_of(own).take(self.parents) + self.order
-                lacking = self.order >= own.take(self.parents)
-                items[name] = items[name].take(pa.array(sources, mask=lacking))
+                is_missing = self.order >= own.take(self.parents)
+                items[name] = items[name].take(pa.array(sources, mask=is_missing))
         locate = partial(_locate_item, outer, self.parents, self.order)
         self.cells = Cells(outer.reader, items, len(self.parents), locate)
 

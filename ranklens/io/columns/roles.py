@@ -1,42 +1,71 @@
-"""Which column plays which role."""
+"""Which column plays which role.
+
+The rest of ranklens speaks of roles (impression, position, reward and so on), never of a file's own
+column names. `ROLES` declares each role once, and `Columns` finds them in a file: by what `-c`
+says, else by their usual names.
+"""
 
 import difflib
 import shlex
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from ranklens.errors import RanklensError, listing, quote
 from ranklens.io.formats.base import Reader, fold
 
-_IDS = {
-    "impression": ("impression_id", "request_id", "search_id"),
-    "query": ("query_id", "qid", "query"),
-    "doc": ("doc_id", "item_id", "product_id"),
+LOG, RUN, EVENTS = "", "run.", "events."
+"""The kinds of file, as `-c` writes them before a role."""
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a column can be for."""
+
+    kind: Literal["id", "label", "time", "position", "reward", "number", "propensity", "choice"]
+    usual_names: tuple[str, ...] = ()  # the first wins over the others
+    scopes: tuple[str, ...] = (LOG,)  # the files in which `-c` can name it
+    per_row: bool = False  # it describes a document, not a whole impression
+    # A folder such as score=0.8 or user_id=5 more likely names an experiment than a column.
+    in_folders: bool = False
+
+    @property
+    def read_as(self) -> Literal["whole", "number", "text"]:
+        """What a format without types should parse it as."""
+        if self.kind in ("id", "label", "time"):
+            return "text"
+        return "whole" if self.kind in ("position", "reward") else "number"
+
+
+_EVERYWHERE = (LOG, RUN, EVENTS)
+ROLES = {
+    "impression": Role(
+        "id", ("impression_id", "request_id", "search_id"), _EVERYWHERE, in_folders=True
+    ),
+    "query": Role("id", ("query_id", "qid", "query"), (LOG, RUN), in_folders=True),
+    "doc": Role("id", ("doc_id", "item_id", "product_id"), _EVERYWHERE, per_row=True),
+    "position": Role("position", ("position", "pos", "rank"), per_row=True, in_folders=True),
+    "reward": Role(
+        "reward", ("click", "clicked", "reward"), (LOG, EVENTS), per_row=True, in_folders=True
+    ),
+    "user": Role("id", ("user_id",)),
+    "event": Role("label", ("event", "action_name", "event_type"), (EVENTS,), in_folders=True),
+    "time": Role("time", ("timestamp",), (LOG, EVENTS)),
+    "page": Role("position"),
+    "rewarded": Role("id"),
+    "propensity": Role("propensity", per_row=True),
+    "logging_probability": Role("propensity", per_row=True),
+    # In a log, these are named by an option of their own, and several columns may play each.
+    "score": Role("number", ("score",), (RUN,), per_row=True),
+    "rank": Role("position", ("rank", "position", "pos"), (RUN,), per_row=True),
+    "probability": Role("choice", scopes=(), per_row=True),
+    "number": Role("number", scopes=(), per_row=True),
 }
-_REWARD = ("click", "clicked", "reward")
-# A folder such as score=0.8 or user_id=5 more likely names an experiment than a column.
-_FROM_FOLDERS = ("impression", "query", "position", "event", "reward")
-ROLE_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
-    "": {
-        **_IDS,
-        "position": ("position", "pos", "rank"),
-        "reward": _REWARD,
-        "user": ("user_id",),
-        "time": ("timestamp",),
-        "page": (),
-        "rewarded": (),
-        "propensity": (),
-        "logging_probability": (),
-    },
-    "run.": {**_IDS, "score": ("score",), "rank": ("rank", "position", "pos")},
-    "events.": {
-        "impression": _IDS["impression"],
-        "doc": _IDS["doc"],
-        "reward": _REWARD,
-        "event": ("event", "action_name", "event_type"),
-        "time": ("timestamp",),
-    },
+ROLE_NAMES = {
+    scope: {name: role.usual_names for name, role in ROLES.items() if scope in role.scopes}
+    for scope in _EVERYWHERE
 }
+_JOINING = ("impression", "query", "doc")
 
 
 def parse_mapping(given: Iterable[str]) -> dict[str, str]:
@@ -45,7 +74,8 @@ def parse_mapping(given: Iterable[str]) -> dict[str, str]:
     mapping = {}
     for item in given:
         role, equals, name = item.partition("=")
-        role = {"event": "events.event"}.get(role.strip().lower(), role.strip().lower())
+        role = role.strip().lower()
+        role = "events.event" if role == "event" else role
         if not equals or role not in known:
             raise RanklensError(f"-c {quote(item)} is not ROLE=NAME. The roles: {listing(known)}.")
         mapping[role] = name.strip()
@@ -64,7 +94,7 @@ def expected_names(
 def watched_names(mapping: dict[str, str], scope: str, *roles: str) -> tuple[str, ...]:
     """The usual names of those roles that `-c` leaves open."""
     return tuple(
-        name for role in roles if scope + role not in mapping for name in ROLE_NAMES[scope][role]
+        n for role in roles if scope + role not in mapping for n in ROLES[role].usual_names
     )
 
 
@@ -108,7 +138,7 @@ class Columns:
         if option in self.mapping:
             return tuple(self.named(name, f"-c {option}") for name in self._parts(option))
         # Runs and events usually spell their ids as the log does.
-        shared = self._parts(role) if self.scope and role in (*_IDS, "time") else []
+        shared = self._parts(role) if self.scope and role in (*_JOINING, "time") else []
         if shared and all(map(self.has, shared)):
             return tuple(self.named(name, f"-c {role}") for name in shared)
         return self._by_usual_name(role)
@@ -126,18 +156,17 @@ class Columns:
             fold(name)
             for option, name in self.mapping.items()
             if option.removeprefix(self.scope) in ROLE_NAMES[self.scope]
-            and (option.startswith(self.scope) or option in _IDS)
+            and (option.startswith(self.scope) or option in _JOINING)
         }
         stored = self.reader.columns
         found = self._among(role, lambda name: name in stored and fold(name) not in taken)
-        if role in _FROM_FOLDERS and not found:
+        if ROLES[role].in_folders and not found:
             return self._among(role, lambda name: fold(name) not in taken)
         return found
 
     def _among(self, role: str, eligible: Callable[[str], bool]) -> tuple[str, ...]:
-        first, *others = [
-            list(filter(eligible, self._matching(name))) for name in ROLE_NAMES[self.scope][role]
-        ] or [[]]
+        usual = [list(filter(eligible, self._matching(name))) for name in ROLES[role].usual_names]
+        first, *others = usual or [[]]
         candidates = {fold(name) for name in self.candidates}
         found = first or [column for columns in others for column in columns]
         if not first and (len(found) > 1 or "rank" in candidates):
@@ -153,17 +182,15 @@ class Columns:
         by_folded = {fold(name): name for name in self.names}
         options = []
         for role in roles:
-            usual = [fold(name) for name in ROLE_NAMES[self.scope][role]]
+            usual = [fold(name) for name in ROLES[role].usual_names]
             close = [n for u in usual for n in difflib.get_close_matches(u, by_folded, 1, 0.78)]
             guess = by_folded[close[0]] if close else "NAME"
             options.append("-c " + shlex.quote(f"{self.scope}{role}={guess}"))
         advice = f"Name {'them' if len(roles) > 1 else 'it'} with {' '.join(options)}."
         headless = any(name.replace(".", "").isdigit() for name in self.names)
-        if self.reader.separator and headless and self.scope != "events.":
-            advice += (
-                f" If the file has no header, give one with --{self.scope.replace('.', '-')}names "
-                "a,b,c."
-            )
+        if self.reader.separator and headless and self.scope != EVENTS:
+            option = "--run-names" if self.scope == RUN else "--names"
+            advice += f" If the file has no header, give one with {option} a,b,c."
         elif self.reader.separator and "position" in roles:
             advice += " If each row holds a whole list, write lists as [1, 2] or as 1 2."
         return self._error(f"has no {' or '.join(roles)} column{reason}.", advice)

@@ -1,4 +1,8 @@
-"""Arrow columns of any type as numbers, ids and times. Parsers mark what they cannot read."""
+"""Arrow columns of any type as numbers, ids and times.
+
+The same log arrives typed from Parquet and as text from CSV, and must read the same. The parsers
+here raise nothing: they mark what they cannot read, and `cells.py` words the error.
+"""
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta

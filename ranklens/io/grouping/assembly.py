@@ -1,4 +1,8 @@
-"""From grouped rows to a batch: what is left out, what counts once, and what is refused."""
+"""From grouped rows to a batch: what is left out, what counts once, and what is refused.
+
+These rules need a whole impression, so they run after grouping. `Assembler.batch` lists them in
+their order: bad rows, `--where`, repeats, events, `--max-rewards` and `--depth`.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -23,7 +27,6 @@ from ranklens.io.run_table import RunTable
 from ranklens.options import MAX_IMPRESSION_ROWS
 
 _REUSED = "The id is reused, or is a session's: add a column to it, as in -c impression=A,B."
-_VALUES = ("score:", "rank:", "probability:", "propensity", "logging_probability")
 
 
 @dataclass(frozen=True)
@@ -100,7 +103,7 @@ class Assembler:
         if not len(group):
             return group
         condition, column = self.finder.conditions[index], f"where:{index}"
-        if self.layout.time_conditions[index]:
+        if self.layout.filters[index].on_time:
             return _keeping(group, condition.passes(group.least(column)), counts, "filtered")
         passes = condition.passes(group.rows[column])
         if (row := _first_change(group, passes)) is not None:
@@ -123,10 +126,10 @@ class Assembler:
             raise self._error(group, row, f"its rows have different queries. {_REUSED}")
 
     def _once_each(self, group: Impressions, counts: Counter[str]) -> Impressions:
-        group, level_rows = repeats.in_position_order(group)
-        if not len(level_rows):
+        group, tied_rows = repeats.in_position_order(group)
+        if not len(tied_rows):
             return group
-        found = repeats.find_repeats(group, level_rows)
+        found = repeats.find_repeats(group, tied_rows, self.layout.values)
         if not len(found.conflicting):
             counts["duplicate_rows"] += len(found.rows)
             return repeats.without_repeats(group, found) if len(found.rows) else group
@@ -159,16 +162,16 @@ class Assembler:
             days, codes = distinct(pa.array(group.heads("time") // values.MICROS_PER_DAY))
             labels["day"] = Labels([_day_name(day) for day in days.to_pylist()], codes)
         return Batch(
-            group.starts,
-            group.lengths,
-            group.keys,
-            rows["position"],
-            rows["reward"],
-            {name: column for name, column in rows.items() if name.startswith(_VALUES)},
-            rows["identity"] if "doc" in self.layout.roles else None,
-            {role: group.heads(role) for role in ("query", "user") if role in rows},
-            labels,
-            joined.runs,
+            starts=group.starts,
+            lengths=group.lengths,
+            keys=group.keys,
+            position=rows["position"],
+            reward=rows["reward"],
+            values={name: rows[name] for name in self.layout.values},
+            docs=rows["identity"] if "doc" in self.layout.roles else None,
+            ids={role: group.heads(role) for role in ("query", "user") if role in rows},
+            labels=labels,
+            runs=joined.runs,
         )
 
 

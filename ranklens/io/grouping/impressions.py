@@ -1,4 +1,8 @@
-"""Rows grouped into impressions."""
+"""Rows grouped into impressions.
+
+Most logs keep an impression's rows together, and are cut where the id changes. The others are
+sorted by id, one partition at a time.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property

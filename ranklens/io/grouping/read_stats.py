@@ -1,4 +1,8 @@
-"""What reading noticed: counts of what it left out, and fingerprints of what it met."""
+"""What reading noticed: counts of what it left out, and fingerprints of what it met.
+
+Each task keeps its own, and they add up. The checks of a log work from the counts. The fingerprints
+let saved summaries tell whether they hold the same impressions.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -32,16 +36,12 @@ class ReadStats:
     def count_rows(self, batch: Batch, files: Array) -> None:
         """`files` holds each impression's."""
         if files.min() == files.max():
-            found = {
-                int(files[0]): np.array(
-                    [batch.shown.sum(), batch.spanned.sum(), len(batch.rewarded)]
-                )
-            }
+            totals = [batch.shown.sum(), batch.spanned.sum(), len(batch.rewarded)]
+            found = {int(files[0]): np.array(totals)}
         else:
             shown, spanned = np.bincount(files, batch.shown), np.bincount(files, batch.spanned)
-            rewarded = np.bincount(
-                files.take(batch.impression_of(batch.rewarded)), minlength=len(shown)
-            )
+            rewarded_files = files.take(batch.impression_of(batch.rewarded))
+            rewarded = np.bincount(rewarded_files, minlength=len(shown))
             table = np.column_stack([shown, spanned, rewarded])
             found = {file: table[file] for file in np.flatnonzero(shown).tolist()}
         self.rows |= {file: self.rows.get(file, 0) + own for file, own in found.items()}

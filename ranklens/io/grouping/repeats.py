@@ -1,5 +1,10 @@
-"""Put an impression's rows in order, and count a row that was delivered twice once."""
+"""Put an impression's rows in order, and count a row that was delivered twice once.
 
+Pipelines that deliver at least once repeat rows. Two rows at one position are a repeat if they
+agree, and otherwise show that the id does not name one impression.
+"""
+
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,23 +29,22 @@ class Repeats(NamedTuple):
 def in_position_order(group: Impressions) -> tuple[Impressions, Array]:
     """The impressions sorted, and the rows whose position equals that of the row before."""
     position = group.rows["position"]
-    stalls = position[1:] <= position[:-1]
-    stalls[group.starts[1:-1] - 1] = False
-    if stalls.any() and (stalls & (position[1:] != position[:-1])).any():
+    not_after = position[1:] <= position[:-1]
+    not_after[group.starts[1:-1] - 1] = False
+    if not_after.any() and (not_after & (position[1:] != position[:-1])).any():
         order = ragged.sort_order(group.impression_index, position)
         moved = {n: c if n == "impression" else c.take(order) for n, c in group.rows.items()}
         return in_position_order(group.with_rows(Rows(moved)))
-    return group, np.flatnonzero(stalls) + 1
+    return group, np.flatnonzero(not_after) + 1
 
 
-def find_repeats(group: Impressions, level_rows: Array) -> Repeats:
+def find_repeats(group: Impressions, tied_rows: Array, values: Iterable[str]) -> Repeats:
+    """Rows are repeats if they agree in their position, their identity and the named values."""
     rows = group.rows
     if "identity" not in rows:
         raise NeedsIdentities
-    compared = [
-        c for name, c in rows.items() if name.startswith(("score:", "rank:", "pro", "logg"))
-    ]
-    shown = level_rows[rows["position"][level_rows] != UNSHOWN]
+    compared = [rows[name] for name in values]
+    shown = tied_rows[rows["position"][tied_rows] != UNSHOWN]
     agree = rows["identity"][shown] == rows["identity"][shown - 1]
     for column in compared:
         # A float32 score comes back from text a little different.
@@ -48,7 +52,7 @@ def find_repeats(group: Impressions, level_rows: Array) -> Repeats:
         agree &= np.isclose(column[shown], column[shown - 1], tolerance, 0, equal_nan=True)
     chains = ragged.starts_at(np.diff(shown) != 1) if len(shown) else np.zeros(1, np.int64)
     originals = np.repeat(shown[chains[:-1]] - 1, np.diff(chains))
-    unshown = _unshown_repeats(group, compared) if len(shown) < len(level_rows) else shown[:0]
+    unshown = _unshown_repeats(group, compared) if len(shown) < len(tied_rows) else shown[:0]
     repeats = np.concatenate([shown, unshown])
     order = np.argsort(repeats)
     return Repeats(repeats[order], np.concatenate([originals, unshown])[order], shown[~agree])
@@ -61,9 +65,8 @@ def _unshown_repeats(group: Impressions, compared: list[Array]) -> Array:
     if not ragged.has_repeats(keys):
         return rows[:0]
     for column in compared:
-        keys = pair_keys(
-            mix(keys), column[rows].astype(np.float32).view(np.uint32).astype(np.uint64)
-        )
+        bits = column[rows].astype(np.float32).view(np.uint32)
+        keys = pair_keys(mix(keys), bits.astype(np.uint64))
     return rows.take(ragged.repeated_rows(keys))
 
 

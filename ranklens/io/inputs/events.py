@@ -1,4 +1,7 @@
-"""Rewards that are kept in files of their own."""
+"""Rewards that are kept in files of their own (`--events`).
+
+Each event names an impression and a document. `grouping/event_rewards.py` joins them to the log.
+"""
 
 import re
 from collections import Counter
@@ -46,8 +49,8 @@ class EventRows(Input):
         required = ["impression", "doc", *(["time"] if self.timed else [])]
         roles = {role: columns.role(role) for role in (*required, "reward")}
         roles["event"] = () if roles["reward"] else columns.role("event")
-        if lacking := [role for role in required if not roles[role]]:
-            raise columns.missing(lacking)
+        if missing := [role for role in required if not roles[role]]:
+            raise columns.missing(missing)
         if self.prices and not (roles["reward"] or roles["event"]):
             raise columns.missing(["event"], ", which --rewards needs")
         return {role: names for role, names in roles.items() if names}

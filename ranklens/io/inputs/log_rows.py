@@ -1,4 +1,8 @@
-"""A log file's columns as checked rows with fixed names, one per document."""
+"""A log file's columns as checked rows with fixed names, one row per document.
+
+This is where layouts end: lists are unfolded, pages become positions, and labels become rewards.
+What follows sees the same rows whatever the file looked like.
+"""
 
 import zlib
 from collections import Counter
@@ -17,20 +21,19 @@ from ranklens.io.columns import values
 from ranklens.io.columns.cells import UNSHOWN, Cells, parse_prices
 from ranklens.io.columns.layout import Layout, LayoutFinder
 from ranklens.io.columns.lists import Items, as_lists, first_showings, lengths_of
+from ranklens.io.columns.roles import ROLES
 from ranklens.io.formats.base import Chunk, Dialect, Reader, Wanted
 from ranklens.io.inputs.shards import Convert, Input
 from ranklens.options import MAX_POSITION
 
-_ITEM_ROLES = ("doc", "position", "reward", "propensity", "logging_probability")
-_NUMBER_ROLES = ("position", "page", "reward", "propensity", "logging_probability")
 _TOTALS = ("total", "totals", "grand total", "sum")  # as spreadsheets label a last row
 _SKIP_ADVICE = " (--skip-bad leaves out impressions with a bad row.)"
 
 
 @dataclass(frozen=True)
 class LogRows(Input):
-    """Gives `impression`, `position`, `reward` and `file`, and by need: other roles, `score:NAME`,
-    `rank:NAME`, `probability:NAME`, `label:NAME`, `where:N`, `identity` and `fault`."""
+    """Gives `impression`, `position`, `reward` and `file`, and by need: other roles, the keys of
+    `Batch.values`, `label:NAME`, `where:N`, `identity` and `fault`."""
 
     dialect: Dialect
     finder: LayoutFinder
@@ -49,22 +52,13 @@ class LogRows(Input):
                 f"{has} has a {role} column and {lacks} has none. Give the files the same "
                 f"columns, or turn the role off with -c {role}=."
             )
-        numbers = [] if layout.lists else [layout.roles.get(role) for role in _NUMBER_ROLES]
-        numbers += [] if layout.lists else layout.values.values()
-        texts = [*layout.impression, *layout.labels.values()]
-        texts += [layout.roles.get("reward", "")] if self.finder.options.rewards else []
-        used = [*texts, *layout.roles.values(), *layout.values.values(), *layout.conditions]
-        whole = [layout.roles.get(role) for role in ("position", "page", "reward")]
-        whole += [column for (kind, _), column in layout.values.items() if kind == "rank"]
         wanted: dict[str, Literal["whole", "number", "text"]] = {
-            name: "text"
-            if name in texts or name not in numbers
-            else "whole"
-            if name in whole
-            else "number"
-            for name in used
-            if name
+            where.column: "text" for where in layout.filters
         }
+        for role, column in (*layout.roles.items(), *layout.values.values()):
+            priced = role == "reward" and self.finder.options.rewards
+            wanted[column] = "text" if layout.lists or priced else ROLES[role].read_as
+        wanted |= dict.fromkeys([*layout.impression, *layout.labels.values()], "text")
         others: list[str] = []
         if self.identities and layout.doc:
             wanted[layout.doc] = "text"
@@ -92,16 +86,14 @@ class LogRows(Input):
         doc = layout.doc if self.identities or "doc" in layout.roles else None
         items, inner = None, outer
         if layout.lists:
-            names = [layout.roles.get(role, doc if role == "doc" else None) for role in _ITEM_ROLES]
-            items = Items(outer, [name for name in (*names, *layout.values.values()) if name])
+            played = [("doc", doc), *layout.roles.items(), *layout.values.values()]
+            items = Items(outer, [name for role, name in played if name and ROLES[role].per_row])
             rows, inner = rows.take(items.parents), items.cells
         self._add_documents(layout, doc, inner, items, rows)
         if items and "rewarded" in layout.roles:
             rows["reward"] = _rewarded(outer, layout.roles["rewarded"], items, rows, counts)
         if self.identities and not layout.doc:
-            rows["identity"] = rows["identity"] + mix(
-                rows["reward"].astype(np.float64).view(np.uint64)
-            )
+            rows["identity"] += mix(rows["reward"].astype(np.float64).view(np.uint64))
         rows["file"] = np.full(rows.count, number, np.min_scalar_type(number))
         if not self.finder.options.skip_bad:
             outer.raise_first(_SKIP_ADVICE)
@@ -114,14 +106,10 @@ class LogRows(Input):
         roles, rows = layout.roles, Rows()
         if layout.impression:
             rows["impression"] = cells.compound_ids(layout.impression, needed=True)
-            if (
-                cells.reader.separator
-                and str(cells.columns[layout.impression[0]][-1]).lower() in _TOTALS
-            ):
+            column = layout.impression[0]
+            if cells.reader.separator and str(cells.columns[column][-1]).lower() in _TOTALS:
                 last = np.arange(cells.count) == cells.count - 1
-                cells.reject(
-                    "id", layout.impression[0], last, "marks a row of totals. Delete that row."
-                )
+                cells.reject("id", column, last, "marks a row of totals. Delete that row.")
         else:
             first = (number << 42) + chunk.serial
             rows["impression"] = pa.array(np.arange(first, first + cells.count))
@@ -130,15 +118,12 @@ class LogRows(Input):
                 rows[role] = cells.ids(roles[role], role in self.finder.needs.roles)
         if "time" in roles:
             rows["time"] = cells.times(roles["time"]).values
-        if "page" in roles:
-            rows["page"] = cells.places(
-                roles["page"], "position", roles["page"] in layout.zero_based
-            )
+        if page := roles.get("page"):
+            rows["page"] = cells.places(page, "position", page in layout.zero_based)
         for name, column in layout.labels.items():
             rows[f"label:{name}"] = cells.texts(column)
-        for index, condition in enumerate(self.finder.conditions):
-            column, is_id = layout.conditions[index], layout.id_conditions[index]
-            rows[f"where:{index}"] = condition.sides(cells, column, is_id)
+        for index, where in enumerate(layout.filters):
+            rows[f"where:{index}"] = where.condition.sides(cells, where.column, where.on_id)
         return rows
 
     def _add_documents(
@@ -157,19 +142,16 @@ class LogRows(Input):
         if doc:
             needed = "doc" in roles and "doc" not in self.finder.needs.optional
             rows["identity"] = id_keys(cells.ids(doc, shown if needed else False))
-        for role in ("propensity", "logging_probability"):
-            if role in roles:
-                within = position <= (options.depth or MAX_POSITION)
-                rows[role] = cells.chances(roles[role], within)
-        for (kind, name), column in layout.values.items():
-            if kind == "score":
-                rows[f"score:{name}"] = cells.scores(column)
-            elif kind == "rank":
-                rows[f"rank:{name}"] = cells.places(
-                    column, "candidate", column in layout.zero_based
-                )
-            else:
-                rows[f"probability:{name}"] = cells.chances(column, shown, may_be_zero=True)
+        for name, (role, column) in layout.values.items():
+            match ROLES[role].kind:
+                case "propensity":
+                    rows[name] = cells.chances(column, position <= (options.depth or MAX_POSITION))
+                case "choice":
+                    rows[name] = cells.chances(column, shown, may_be_zero=True)
+                case "position":
+                    rows[name] = cells.places(column, "candidate", column in layout.zero_based)
+                case _:
+                    rows[name] = cells.scores(column)
 
     def _positions(
         self, layout: Layout, cells: Cells, items: Items | None, page: Array | None
@@ -177,8 +159,10 @@ class LogRows(Input):
         column = layout.roles.get("position")
         if column:
             position = cells.places(column, "position", column in layout.zero_based)
+        elif items:
+            position = items.order.astype(np.int32) + 1
         else:
-            position = items.order.astype(np.int32) + 1 if items else np.ones(cells.count, np.int32)
+            position = np.ones(cells.count, np.int32)
         if items and items.blank is not None:
             position = np.where(items.blank, np.int32(UNSHOWN), position)
         if page is None:
@@ -228,7 +212,7 @@ def _with_faults(rows: Rows, outer: Cells, items: Items | None, counts: Counter[
     if nameless is None:
         return rows
     # Rows without an id belong to no impression, so each counts as one that was left out.
-    for name, chosen in (("", nameless), ("rewarded_", nameless & (rows["reward"] > 0))):
-        counts[f"bad_{name}impressions"] += int(chosen.sum())
+    counts["bad_impressions"] += int(nameless.sum())
+    counts["bad_rewarded_impressions"] += int((nameless & (rows["reward"] > 0)).sum())
     counts["bad:id"] += int(nameless.sum())
     return rows.filter(~nameless)

@@ -1,4 +1,8 @@
-"""Run files: a candidate's ranked list for each query or impression."""
+"""Run files: a candidate's ranked list for each query or impression.
+
+Unlike a score column, a run can bring in documents that the log never showed. This module finds a
+run's columns and reads its rows; `io/run_table.py` indexes them.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -89,12 +93,8 @@ def _convert(layout: RunLayout, outer: Cells, chunk: Chunk, counts: Counter[str]
     if ordered_by:
         order = -cells.scores(ordered_by) if layout.score else cells.scores(ordered_by)
     if layout.rank:
-        cells.reject(
-            "candidate",
-            layout.rank,
-            order < 0,
-            "is negative. Leave out a document that has no rank.",
-        )
+        problem = "is negative. Leave out a document that has no rank."
+        cells.reject("candidate", layout.rank, order < 0, problem)
     rows = Rows(key=key, doc=id_keys(cells.ids(layout.doc, listed)), order=order)
     outer.raise_first()
     cells.raise_first()

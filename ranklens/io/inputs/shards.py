@@ -1,4 +1,8 @@
-"""A set of files of one kind, cut into shards that are read independently."""
+"""A set of files of one kind, cut into shards that are read independently.
+
+A shard is one task's work: some files, or spans of them. `Input` is the loop that logs, runs and
+events share; each of them only says which columns to read and how to make rows of them.
+"""
 
 from abc import ABC, abstractmethod
 from collections import Counter
