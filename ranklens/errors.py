@@ -6,6 +6,7 @@ from importlib import import_module
 from types import ModuleType
 
 ERROR_EXIT = 2
+FLAG_LIKE = re.compile(r"(^|[\s(])-[-a-z]")
 _URL_LOGIN = re.compile(r"(\b[a-z][a-z0-9+]*://)[^\s/:@]*:\S*@")
 _URL_QUERY = re.compile(r"(\b(?:s3|gs|gcs)://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
 
@@ -29,12 +30,14 @@ def quote(value: object) -> str:
 
 
 def listing(names: Iterable[object], most: int = 60) -> str:
-    shown = [str(name)[:60] for name in names]
+    """Names from the user's data. One that could be taken for an option is quoted."""
+    shown = [quote(name) if FLAG_LIKE.search(name) else name[:60] for name in map(str, names)]
     rest = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
 
 
 def import_extra(module: str, extra: str, option: str) -> ModuleType:
+    """A library that only `option` needs, or an error that says how to install it."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -1,4 +1,7 @@
-"""A small front for studying the method: a simulated world, two estimators and their weights."""
+"""A thin front for studying the method: a simulated world, two estimators and their weights.
+
+It computes nothing itself. Each function calls `ranklens.estimate` or `ranklens.diagnose`.
+"""
 
 import warnings
 from collections.abc import Iterable
@@ -98,9 +101,8 @@ def _estimate(
         options["run"] = {"policy": policy.as_run()}
     elif policy != LOGGED:
         options["score"] = {"policy": policy}
-    result = estimate(
-        log, propensities=propensity.values, metric=str(discount), estimator=estimator, **options
-    )
+    options |= {"metric": str(discount), "estimator": estimator}
+    result = estimate(log, propensities=propensity.values, **options)
     for warning in result.warnings:
         if warning.code in _WARNINGS:
             warnings.warn(warning.message, _WARNINGS[warning.code], stacklevel=3)
@@ -137,6 +139,7 @@ def snips(
 def weight_diagnostics(
     log: Any, propensity: Propensity, clip: float | None = None, **options: Any
 ) -> Weights:
+    """The spread of the rewarded rows' weights, 1 / propensity, and their effective sample size."""
     weights = diagnose(log, propensities=propensity.values, clip=clip, **options).weights
     assert weights is not None
     return weights

@@ -1,4 +1,4 @@
-"""Numbers and counts inside sentences."""
+"""How numbers and counts are written inside sentences, so that all messages agree."""
 
 import math
 
@@ -16,7 +16,9 @@ def level(confidence: float) -> str:
 
 
 def signed_share(value: float) -> str:
-    return "0%" if not value else f"{value:+.1%}" if abs(value) >= 0.001 else f"{value * 100:+.1g}%"
+    if not value:
+        return "0%"
+    return f"{value:+.1%}" if abs(value) >= 0.001 else f"{value * 100:+.1g}%"
 
 
 def rounded_up(value: float) -> float:

@@ -1,30 +1,36 @@
-"""The parser, with options made from their one declaration."""
+"""The parser. Its commands and options are built from their declarations in `ranklens.options`."""
 
 import inspect
 import os
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from ranklens import __version__
-from ranklens.cli.invocation import COMMANDS, CONFIG_SPECS, Invocation, specs_of
 from ranklens.errors import ERROR_EXIT
 from ranklens.options import Spec, flag
+from ranklens.options.commands import COMMANDS, specs_of
 
 _LOGS = "Click logs or saved summaries: files, folders, globs, s3:// or gs:// URLs, or - for stdin."
+_OUT = "A .parquet, .csv or .csv.gz file."
+
+
+class Invocation(NamedTuple):
+    command: str
+    paths: list[str]  # the logs, or the one file that `simulate` writes
+    given: dict[str, Any]  # the options that were stated
 
 
 class _Parsed(BaseException):
-    """Carries an `Invocation` out of typer."""
+    """Carries an `Invocation` out of typer, so that no work runs under its error handling."""
 
 
 def parse(words: list[str]) -> Invocation | int:
     """What to run, or the exit code if typer has answered, as with help or a usage error."""
+    app = build_app(list(COMMANDS) if "_RANKLENS_COMPLETE" in os.environ else words)
     try:
-        build_app(None if "_RANKLENS_COMPLETE" in os.environ else words)(
-            words, prog_name="ranklens"
-        )
+        app(words, prog_name="ranklens")
     except _Parsed as parsed:
         return Invocation(*parsed.args)
     except SystemExit as stop:
@@ -33,45 +39,39 @@ def parse(words: list[str]) -> Invocation | int:
     return ERROR_EXIT
 
 
-def _parameter(name: str, spec: Spec) -> inspect.Parameter:
+def _annotation(name: str, spec: Spec) -> Any:
     kind: Any = str if spec.kind is object else spec.kind
     option = typer.Option(
-        flag(name),
-        *([spec.short] if spec.short else []),
-        help=spec.help + (" Repeatable." if spec.repeats else ""),
-        metavar=spec.metavar,
+        *filter(None, [flag(name), spec.short]),
+        help=f"{spec.help} Repeatable." if spec.repeats else spec.help,
+        metavar=spec.metavar or None,
         hidden=not spec.help,
         rich_help_panel=spec.group,
         show_default=False,
         autocompletion=(lambda: list(spec.choices)) if spec.choices else None,
     )
-    annotation = Annotated[(list[kind] if spec.repeats else kind) | None, option]  # type: ignore[valid-type]
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+    return Annotated[(list[kind] if spec.repeats else kind) | None, option]
 
 
-def _handler(command: str, with_options: bool) -> Callable[..., None]:
-    def handle(paths: Any, **values: Any) -> None:
-        given = {
-            name: value
-            for name, value in values.items()
-            if value is not None and value is not False and value != []
-        }
-        raise _Parsed(command, paths, given)
+def _handler(command: str, specs: dict[str, Spec]) -> Callable[..., None]:
+    """A function with the signature from which typer builds the command."""
+    # A flag that a config file sets is turned off with a hidden --no-FLAG.
+    flags = [name for name, spec in specs.items() if spec.kind is bool and name != "no_config"]
+    negations = {f"no_{name}": Spec(bool, "", "", "") for name in flags}
 
-    if command == "simulate":
-        argument: Any = Annotated[
-            str, typer.Argument(metavar="OUT", help="A .parquet, .csv or .csv.gz file.")
-        ]
-    else:
-        argument = Annotated[list[str], typer.Argument(metavar="LOG", help=_LOGS)]
-    parameters = [inspect.Parameter("paths", inspect.Parameter.KEYWORD_ONLY, annotation=argument)]
-    specs = specs_of(command) if with_options else {}
-    # A flag that a config file sets is turned off with --no-FLAG.
-    flags = [name for name, spec in specs.items() if spec.kind is bool and name not in CONFIG_SPECS]
-    specs |= {f"no_{name}": Spec(bool, "", "", "") for name in flags if command != "simulate"}
-    parameters += [_parameter(name, spec) for name, spec in specs.items()]
+    def handle(paths: str | list[str], **values: Any) -> None:
+        stated = {name: values[name] for name in specs if values[name] not in (None, [])}
+        stated |= {name: False for name in flags if values[f"no_{name}"]}
+        raise _Parsed(command, [paths] if isinstance(paths, str) else paths, stated)
+
+    paths: Any = Annotated[list[str], typer.Argument(metavar="LOG", help=_LOGS)]
+    if not COMMANDS[command].reads_log:
+        paths = Annotated[str, typer.Argument(metavar="OUT", help=_OUT)]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    parameters = [inspect.Parameter("paths", keyword, annotation=paths)] + [
+        inspect.Parameter(name, keyword, default=None, annotation=_annotation(name, spec))
+        for name, spec in (specs | negations).items()
+    ]
     handle.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     handle.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return handle
@@ -83,8 +83,8 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-def build_app(words: list[str] | None = None) -> typer.Typer:
-    """Only the commands among `words`, if given, get their options, which saves start-up time."""
+def build_app(words: list[str]) -> typer.Typer:
+    """Only the commands among `words` get their options, which saves start-up time."""
     app = typer.Typer(
         name="ranklens",
         no_args_is_help=True,
@@ -104,7 +104,7 @@ def build_app(words: list[str] | None = None) -> typer.Typer:
     ) -> None:
         """Tell from logged clicks whether a new ranker is better, corrected for position bias."""
 
-    for command, (help, example) in COMMANDS.items():
-        handler = _handler(command, with_options=words is None or command in words)
-        app.command(command, help=f"{help}\n\nExample: {example}")(handler)
+    for name, command in COMMANDS.items():
+        handler = _handler(name, specs_of(name) if name in words else {})
+        app.command(name, help=f"{command.help}\n\nExample: {command.example}")(handler)
     return app

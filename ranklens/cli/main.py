@@ -4,40 +4,25 @@ import atexit
 import gc
 import os
 import sys
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
-from ranklens.cli.beside import beside
 from ranklens.cli.process import Interrupted, load_array_libraries, stop_on_signals
 from ranklens.errors import ERROR_EXIT, RanklensError
 
-if TYPE_CHECKING:
-    from ranklens.cli.invocation import Invocation
 
-
-def _parse() -> "Invocation | int":
+def _run() -> int:
+    """Each step imports what it needs, so that help and usage errors do not wait for pyarrow."""
     from ranklens.cli.app import parse
 
-    return parse(sys.argv[1:])
-
-
-def _load() -> "Callable[[Invocation], int]":
+    parsed = parse(sys.argv[1:])
+    if isinstance(parsed, int):
+        return parsed
     load_array_libraries()
     from ranklens.cli.running import run
 
-    return run
-
-
-def _run() -> int:
-    """Loading the parser takes over half as long as loading the rest, so both go on at once."""
-    will_run = len(sys.argv) > 2 and not {"-h", "--help"} & set(sys.argv)
-    parsed = beside(_parse, meanwhile=_load) if will_run and sys.platform == "linux" else _parse()
-    if isinstance(parsed, int):
-        return parsed
-    run = _load()
     gc.freeze()
     gc.enable()
-    return run(parsed)
+    return run(*parsed)
 
 
 def main() -> NoReturn:

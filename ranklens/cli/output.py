@@ -61,12 +61,8 @@ def deliver(result: "AnyResult", delivery: Delivery) -> None:
         # Python would flush again on its way out, and exit with another code.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise RanklensError(f"The output could not be written: {error.strerror}.") from None
-    if (
-        (config := getattr(result, "settings", {}).get("config"))
-        and delivery.format == "csv"
-        and not delivery.quiet
-    ):
-        tell("note", f"Options from {config}.")
+    if delivery.config and delivery.format == "csv" and not delivery.quiet:
+        tell("note", f"Options from {delivery.config}.")
     on_screen = (
         getattr(result, "findings", None) and delivery.format == "table" and sys.stdout.isatty()
     )

@@ -1,15 +1,13 @@
-"""The options that only the command line has."""
+"""The options that only the command line has: where options come from, and how results print."""
 
 from dataclasses import dataclass
 
-from ranklens.options.spec import ALL, OUTPUT, Declared, option
+from ranklens.options.spec import ALL, OUTPUT, RUNNING, Declared, option
 
 
 # fmt: off
 @dataclass(frozen=True)
 class Delivery(Declared):
-    """How the command line hands over a result."""
-
     format: str = option(
         str, "FORMAT", "table (default), json, csv or markdown.",
         OUTPUT, "table", choices=("table", "json", "csv", "markdown"), commands=(*ALL, "simulate"))
@@ -17,4 +15,8 @@ class Delivery(Declared):
     quiet: bool = option(
         bool, "", "No progress or warnings on stderr.", OUTPUT, short="-q",
         commands=(*ALL, "simulate"))
+    config: str | None = option(
+        str, "FILE", "Take options from this TOML file. Default: ranklens.toml, or the "
+        "tool.ranklens table of pyproject.toml, in this folder.", RUNNING)
+    no_config: bool = option(bool, "", "Take options from no file.", RUNNING)
 # fmt: on

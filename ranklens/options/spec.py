@@ -20,7 +20,7 @@ LOG, TRAFFIC, OUTPUT, RUNNING = "Reading the log", "Choosing traffic", "Output",
 class Spec:
     """How an option is spelled, checked and explained."""
 
-    kind: type
+    kind: type  # `object` is text on the command line, and passes unchecked from elsewhere
     metavar: str
     help: str
     group: str
@@ -29,11 +29,18 @@ class Spec:
     between: tuple[float, float] | None = None
     repeats: bool = False
     short: str | None = None
+    annotation: str = ""  # its type in the library's signatures, where `kind` does not tell it
+
+    @property
+    def takes_path(self) -> bool:
+        return any(word in self.metavar for word in ("FILE", "PATH", "FOLDER"))
 
 
 def option(kind: type, metavar: str, help: str, group: str, default: Any = None, **how: Any) -> Any:
+    """A field of a `Declared` class. `how` holds the other fields of its `Spec`."""
     spec = Spec(kind, metavar, help, group, **how)
-    default = () if spec.repeats else False if kind is bool else default
+    if spec.repeats or kind is bool:
+        default = () if spec.repeats else False
     return field(default=default, metadata={"spec": spec})
 
 
@@ -41,20 +48,20 @@ def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
+def _converted(kind: type, value: Any) -> Any:
+    """Python and TOML may give a number, a list or a dict where the command line gives text."""
+    if kind is str and isinstance(value, Mapping | list | tuple):
+        return ",".join(map(str, _items(kind, value)))
+    fits = {str: Real, float: Real, int: Integral}.get(kind, ())
+    return kind(value) if isinstance(value, fits) and not isinstance(value, bool) else value
+
+
 def _checked(name: str, spec: Spec, value: Any) -> Any:
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
-    number = isinstance(value, Real) and not isinstance(value, bool)
     if spec.kind is object:
         return value
-    if spec.kind is str and isinstance(value, Mapping):
-        value = [f"{key}={item}" for key, item in value.items()]
-    if spec.kind is str and isinstance(value, list | tuple):
-        value = ",".join(map(str, value))
-    elif number and (
-        spec.kind in (str, float) or (spec.kind is int and isinstance(value, Integral))
-    ):
-        value = spec.kind(value)
+    value = _converted(spec.kind, value)
     if type(value) is not spec.kind:
         wanted = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
         raise RanklensError(f"{flag(name)} takes {wanted[spec.kind]}, not {quote(value)}.")
@@ -71,11 +78,13 @@ def _checked(name: str, spec: Spec, value: Any) -> Any:
     return value
 
 
-def _items(spec: Spec, value: Any) -> list[Any]:
-    if isinstance(value, Mapping):
-        pairs = list(value.items())
-        return pairs if spec.kind is object else [f"{key}={item or ''}" for key, item in pairs]
-    return list(value) if isinstance(value, list | tuple) else [value]
+def _items(kind: type, value: Any) -> list[Any]:
+    """The values of an option that repeats. A dict's entries become pairs, or NAME=VALUE."""
+    if not isinstance(value, Mapping):
+        return list(value) if isinstance(value, list | tuple) else [value]
+    if kind is object:
+        return list(value.items())
+    return [f"{key}={'' if item is None or item is False else item}" for key, item in value.items()]
 
 
 @dataclass(frozen=True)
@@ -89,6 +98,7 @@ class Declared:
 
     @classmethod
     def of(cls, given: Mapping[str, Any], command: str | None = None) -> Self:
+        """The options as given by name, checked. None stands for an option that was not given."""
         specs = cls.specs(command)
         values = {}
         for name, value in given.items():
@@ -98,7 +108,7 @@ class Declared:
                 raise RanklensError(f"Unknown option {quote(name)}.{hint}")
             spec = specs[name]
             if value is not None and spec.repeats:
-                values[name] = tuple(_checked(name, spec, item) for item in _items(spec, value))
+                values[name] = tuple(_checked(name, spec, v) for v in _items(spec.kind, value))
             elif value is not None:
                 values[name] = _checked(name, spec, value)
         return cls(**values)

@@ -32,7 +32,7 @@ Cell = str | Bar
 
 
 @dataclass(frozen=True)
-class TableSpec:
+class Table:
     title: str
     labels: list[str]  # the headers of the leading columns, which hold words
     figures: list[str]  # those of the others, which are never cut
@@ -40,7 +40,7 @@ class TableSpec:
     caption: list[str] = field(default_factory=list)
 
 
-Block = Text | Bullets | TableSpec
+Block = Text | Bullets | Table
 
 
 def printable(text: str) -> str:

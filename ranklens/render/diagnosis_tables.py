@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from ranklens.diagnostics.log_health import COUNTS
-from ranklens.render.blocks import Bar, Cell, Digits, TableSpec, percent
+from ranklens.render.blocks import Bar, Cell, Digits, Table, percent
 from ranklens.results.estimates import Result
 
 _MOST_POSITIONS = 60
 
 
-def weights(result: Result) -> Iterator[TableSpec]:
+def weights(result: Result) -> Iterator[Table]:
     if (w := result.weights) and w.max is not None and w.p99 is not None:
-        yield TableSpec(
+        yield Table(
             "Weights of the rewarded rows",
             [],
             ["count", "ESS", "maximum", "99th percentile", "mass in top 1%"],
@@ -29,7 +29,7 @@ def weights(result: Result) -> Iterator[TableSpec]:
         )
 
 
-def positions(result: Result) -> Iterator[TableSpec]:
+def positions(result: Result) -> Iterator[Table]:
     shown = result.positions[:_MOST_POSITIONS]
     if not shown:
         return
@@ -43,7 +43,7 @@ def positions(result: Result) -> Iterator[TableSpec]:
         caption.append(
             f"--format json lists the other {len(result.positions) - len(shown):,} positions."
         )
-    yield TableSpec(
+    yield Table(
         "By position",
         [],
         ["position", "rows", "reward rate", "", "propensity", "corrected", ""],
@@ -63,10 +63,10 @@ def positions(result: Result) -> Iterator[TableSpec]:
     )
 
 
-def clip_ladder(result: Result) -> Iterator[TableSpec]:
+def clip_ladder(result: Result) -> Iterator[Table]:
     if len(result.clip_ladder) > 1:
         rankers = list(result.clip_ladder[0].changes)[:5]
-        yield TableSpec(
+        yield Table(
             "What --clip would trade: the change in each ranker's "
             f"{result.settings['metrics'][0]} (ips)",
             [],
@@ -83,14 +83,14 @@ def clip_ladder(result: Result) -> Iterator[TableSpec]:
         )
 
 
-def movers(result: Result) -> Iterator[TableSpec]:
+def movers(result: Result) -> Iterator[Table]:
     for ranker, group in groupby(result.movers, lambda mover: mover.ranker):
         listed = list(group)
         each, whole = (
             Digits.of(m.difference for m in listed),
             Digits.of(m.contribution for m in listed),
         )
-        yield TableSpec(
+        yield Table(
             f"Queries that gain and lose most under {ranker} ({result.settings['metrics'][0]}, "
             "ips)",
             ["query"],
@@ -112,7 +112,7 @@ def movers(result: Result) -> Iterator[TableSpec]:
         )
 
 
-def counts(result: Result) -> TableSpec:
+def counts(result: Result) -> Table:
     settings = result.settings
     applies = {
         "event": bool(result.counts["events"]),
@@ -138,4 +138,4 @@ def counts(result: Result) -> TableSpec:
         rows.append(
             [f"shown rows that {name} leaves out", f"{result.counts['unranked_rows'][name]:,}"]
         )
-    return TableSpec("The data", ["what"], ["count"], rows)
+    return Table("The data", ["what"], ["count"], rows)

@@ -2,7 +2,7 @@
 
 import re
 
-from ranklens.render.blocks import Block, Bullets, TableSpec, Text, printable
+from ranklens.render.blocks import Block, Bullets, Table, Text, printable
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s)")
@@ -21,7 +21,7 @@ def markdown_text(blocks: list[Block]) -> str:
 
 
 def _block(block: Block) -> str:
-    if isinstance(block, TableSpec):
+    if isinstance(block, Table):
         return _grid(block)
     if isinstance(block, Bullets):
         return "\n".join([f"**{block.title}**\n", *(f"- {escaped(item)}" for item in block.items)])
@@ -36,7 +36,7 @@ def _text(block: Text) -> str:
     return f"<sub>{escaped(block.text)}</sub>" if block.tone == "aside" else escaped(block.text)
 
 
-def _grid(grid: TableSpec) -> str:
+def _grid(grid: Table) -> str:
     headers, labels = [*grid.labels, *grid.figures], len(grid.labels)
     kept = [number for number, cell in enumerate(grid.rows[0]) if isinstance(cell, str)]
     lines = [

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from ranklens.render.blocks import Bar, Cell, Digits, TableSpec, percent
+from ranklens.render.blocks import Bar, Cell, Digits, Table, percent
 from ranklens.results.base import segment_text
 from ranklens.results.estimates import Comparison, Estimate, Result
 from ranklens.results.propensities import PropensityResult
@@ -57,7 +57,7 @@ def _verdict(row: Comparison | None) -> str:
     return (row.verdict or "").replace("_", " ") if row else ""
 
 
-def differences(result: Result) -> Iterator[TableSpec]:
+def differences(result: Result) -> Iterator[Table]:
     totals, digits = [c for c in result.comparisons if c.segment is None], _digits(result)
     if not totals:
         return
@@ -71,7 +71,7 @@ def differences(result: Result) -> Iterator[TableSpec]:
                 f" Its intervals are at {level(totals[0].confidence)} each, so that they hold "
                 "together."
             )
-    yield TableSpec(
+    yield Table(
         f"Difference from {totals[0].baseline}",
         ["ranker", "metric", "estimator"],
         ["difference", header, "lift"],
@@ -83,7 +83,7 @@ def differences(result: Result) -> Iterator[TableSpec]:
     )
 
 
-def values(result: Result) -> TableSpec:
+def values(result: Result) -> Table:
     totals, digits = [e for e in result.estimates if e.segment is None], _digits(result)
     unshown = any(e.unshown_share for e in totals) or (
         result.command == "diagnose" and len(result.settings["rankers"]) > 0
@@ -108,12 +108,12 @@ def values(result: Result) -> TableSpec:
         *["unshown: the share of its top places given to documents that were not shown."] * unshown,
     ]
     figures = ["value", _interval_header(result), "clipped", "ESS", *["unshown"] * unshown]
-    return TableSpec(
+    return Table(
         "Values", ["ranker", "metric", "estimator"], figures, list(map(cells, totals)), caption
     )
 
 
-def segments(result: Result) -> Iterator[TableSpec]:
+def segments(result: Result) -> Iterator[Table]:
     """A table per ranker, metric and estimator, with a bar that shows the trend or the spread."""
     by, paired, digits = result.settings["by"], result.comparison_of(), _digits(result)
     series: dict[tuple[str, str, str], list[Estimate]] = {}
@@ -157,7 +157,7 @@ def segments(result: Result) -> Iterator[TableSpec]:
         names = ["difference", "interval", "lift"] if pairs[0] else ["value", "interval"]
         against = f" against {pairs[0].baseline}" if pairs[0] else ""
         last = "verdict" if judged else "trend" if by == ["day"] else ""
-        yield TableSpec(
+        yield Table(
             f"By {' and '.join(by)}: {ranker}{against}, {metric}, {estimator}",
             by,
             ["impressions", *names, last],
@@ -165,7 +165,7 @@ def segments(result: Result) -> Iterator[TableSpec]:
         )
 
 
-def sensitivity(result: Result) -> Iterator[TableSpec]:
+def sensitivity(result: Result) -> Iterator[Table]:
     if not result.sensitivity:
         return
     first = result.sensitivity[0]
@@ -173,7 +173,7 @@ def sensitivity(result: Result) -> Iterator[TableSpec]:
     digits = Digits(
         max(0, _digits(result)[first.metric, result.settings["estimators"][0]].decimals - 1)
     )
-    yield TableSpec(
+    yield Table(
         f"The difference ({first.estimator}) if position bias is weaker or stronger",
         ["ranker"],
         [*(f"{first.powers[index]:g}" for index in shown), "sign flips at"],
@@ -189,7 +189,7 @@ def sensitivity(result: Result) -> Iterator[TableSpec]:
     )
 
 
-def curves(result: PropensityResult) -> Iterator[TableSpec]:
+def curves(result: PropensityResult) -> Iterator[Table]:
     cascade = result.settings["click_model"] == "cascade"
     title = (
         "The chance of going on after a reward"
@@ -199,7 +199,7 @@ def curves(result: PropensityResult) -> Iterator[TableSpec]:
     for segment, group in groupby(result.propensities, lambda point: segment_text(point.segment)):
         points, digits = list(group), Digits(3)
         thin = any(point.source != "measured" for point in points)
-        yield TableSpec(
+        yield Table(
             title + (f", {segment}" if segment else ""),
             [],
             [
@@ -227,11 +227,11 @@ def curves(result: PropensityResult) -> Iterator[TableSpec]:
         )
 
 
-def truth(result: SimulationResult) -> TableSpec:
+def truth(result: SimulationResult) -> Table:
     digits = Digits(4)
     unseen = any(abs(t.value - t.ips) > 1e-12 for t in result.truth)
     caption = ["ips and snips: what those estimates approach as the log grows."]
-    return TableSpec(
+    return Table(
         "The truth",
         ["ranker", "metric"],
         ["ips", "snips", *["with unshown"] * unseen],

@@ -5,10 +5,10 @@ import io
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text as Styled
 
-from ranklens.render.blocks import Bar, Block, Bullets, Cell, TableSpec, Text, printable
+from ranklens.render.blocks import Bar, Block, Bullets, Cell, Table, Text, printable
 
 _STYLES = {
     "answer": "bold",
@@ -57,7 +57,7 @@ def _print_bullets(console: Console, bullets: Bullets) -> None:
             console.print(Styled("  " if number else "- ") + line, soft_wrap=True)
 
 
-def _print_grid(console: Console, grid: TableSpec) -> None:
+def _print_grid(console: Console, grid: Table) -> None:
     headers = [_drawn(header) for header in (*grid.labels, *grid.figures)]
     rows = [list(map(_drawn, row)) for row in grid.rows]
     widths = [max(map(cell_len, column)) for column in zip(headers, *rows, strict=True)]
@@ -66,7 +66,7 @@ def _print_grid(console: Console, grid: TableSpec) -> None:
     for number in sorted(labels, key=lambda number: -widths[number]):
         taken = max(0, min(excess, widths[number] - _NARROWEST_LABEL))
         widths[number], excess = widths[number] - taken, excess - taken
-    table = Table(
+    table = RichTable(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style=""
     )
     for number, (header, width) in enumerate(zip(headers, widths, strict=True)):

@@ -49,3 +49,9 @@ def test_mistakes_name_the_file(cli, tmp_path, text, message):
     error = cli("estimate", "log.csv", code=2).stderr
     assert "ranklens.toml" in error
     assert message in error
+
+
+def test_a_flag_from_the_file_holds_until_it_is_turned_off(settings, tmp_path):
+    (tmp_path / "ranklens.toml").write_text("sequential = true\npropensities = [1, 1, 1, 1, 1]\n")
+    assert settings()["sequential"] is True
+    assert settings("--no-sequential")["sequential"] is False

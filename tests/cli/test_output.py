@@ -6,7 +6,7 @@ import re
 import pytest
 
 import ranklens
-from ranklens.cli.invocation import COMMANDS
+from ranklens.options.commands import COMMANDS
 from tests.support.logs import changed, save, tidy_log
 
 NASTY = ["=cmd()", "[/x] [red]", "\x1b[2J", "a|b *c* <b> @team", "日本語" * 30]

@@ -47,7 +47,6 @@ def children(process):
 
 
 def workers_of(process):
-    """A lone child is the one that parses the command line."""
     return wait_for(lambda: len(found := children(process)) > 1 and found)
 
 

@@ -9,7 +9,7 @@ import jinja2
 
 from ranklens import __version__
 from ranklens.render import diagnosis_tables, tables
-from ranklens.render.blocks import TableSpec, printable
+from ranklens.render.blocks import Table, printable
 from ranklens.render.pages import HEADLINES, inputs
 from ranklens.render.report import charts
 from ranklens.render.report.opening import opening
@@ -22,7 +22,7 @@ class Section:
     title: str
     guide: str
     chart: Callable[[Any], None] | None = None
-    grids: list[TableSpec] = field(default_factory=list)
+    grids: list[Table] = field(default_factory=list)
 
 
 def document(result: Result | PropensityResult, command: str) -> str:

@@ -1,0 +1,63 @@
+"""Every command, declared once. The parser, the config file, the library and the reference follow.
+
+Classes are named by their dotted path, so that this table imports neither numpy nor pyarrow.
+"""
+
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from ranklens.options.delivery import Delivery
+from ranklens.options.spec import Declared, Spec
+
+
+class Command(NamedTuple):
+    help: str  # its first line is the summary
+    example: str
+    module: str  # in `ranklens.commands`; its `run` does the work
+    result: str = "ranklens.results.estimates.Result"
+    options: str = "ranklens.options.Options"  # of these, it takes those whose `commands` name it
+    reads_log: bool = True  # otherwise its one argument is the file that it writes
+
+    @property
+    def declared(self) -> type[Declared]:
+        declared: type[Declared] = resolve_name(self.options)
+        return declared
+
+
+COMMANDS = {
+    "estimate": Command(
+        "Each ranker's value, and its difference from the logged order.",
+        "ranklens estimate clicks.parquet --score new",
+        module="estimate",
+    ),
+    "compare": Command(
+        "The gate: is a candidate better, no worse, or worse?\n\nIts exit code is 0 on a pass, 1 "
+        "if a candidate is worse, 3 if the log cannot tell, and 2 on any error.",
+        "ranklens compare clicks.parquet --score new --margin 1%",
+        module="estimate",
+    ),
+    "diagnose": Command(
+        "Can this log be trusted? Its weights, positions and faults.",
+        "ranklens diagnose clicks.parquet --score new --movers 5",
+        module="estimate",
+    ),
+    "propensity": Command(
+        "Measure position bias: how often each position is looked at.",
+        "ranklens propensity ab_test.parquet --output propensities.csv",
+        module="propensity",
+        result="ranklens.results.propensities.PropensityResult",
+    ),
+    "simulate": Command(
+        "Write a log whose true values are known, and give those values.",
+        "ranklens simulate clicks.parquet --impressions 50000",
+        module="simulate",
+        result="ranklens.results.simulation.SimulationResult",
+        options="ranklens.simulation.scenario.Scenario",
+        reads_log=False,
+    ),
+}
+
+
+def specs_of(command: str) -> dict[str, Spec]:
+    """The options that the command line offers for a command."""
+    return COMMANDS[command].declared.specs(command) | Delivery.specs(command)
