@@ -1,4 +1,8 @@
-"""What every command that reads a log holds while it runs."""
+"""What every command that reads a log holds while it runs.
+
+A session finds the sources, starts the workers and makes the temporary folder, and takes them down
+however the command ends. It checks the outputs first, so that no work is done for nothing.
+"""
 
 import os
 import sys
@@ -44,9 +48,7 @@ class Session:
     def protect(self, sources: Iterable[Source]) -> None:
         """Refuse to write over an input."""
         for option, output in self.outputs.items():
-            if any(
-                isinstance(s.data, Location) and s.data.identity == output.identity for s in sources
-            ):
+            if output.identity in (source.identity for source in sources):
                 raise RanklensError(
                     f"{option} {output.name} would overwrite an input. Choose another name."
                 )
@@ -68,13 +70,10 @@ def _workers(request: Request) -> AbstractContextManager[Workers]:
     if options.scheduler:
         return cluster_at(options.scheduler, request.progress)
     # The object stores' clients keep threads and sockets, which a fork would break.
-    remote = (
-        "://" in repr((request.inputs, options, request.other_outputs))
-        if request.may_fork
-        else True
-    )
-    kind = Forks if sys.platform == "linux" and not remote else Threads
-    return nullcontext(kind(options.jobs, request.progress))
+    may_fork = request.may_fork and sys.platform == "linux"
+    if may_fork and "://" not in repr((request.inputs, options, request.other_outputs)):
+        return nullcontext(Forks(options.jobs, request.progress))
+    return nullcontext(Threads(options.jobs, request.progress))
 
 
 @contextmanager

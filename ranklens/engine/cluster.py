@@ -1,4 +1,8 @@
-"""Tasks on a Dask cluster."""
+"""Tasks on a Dask cluster, for `--scheduler`.
+
+Workers read the log themselves and share spills through `--temp-dir`, so only tasks and their small
+answers pass through the scheduler.
+"""
 
 import pickle
 from collections import deque

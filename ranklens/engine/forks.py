@@ -1,4 +1,8 @@
-"""Tasks in forked processes, which unlike threads do not queue for Python's lock."""
+"""Tasks in forked processes, which unlike threads do not queue for Python's lock.
+
+A child inherits the task and its items, so only an item's number and its answer cross the pipe.
+The command line uses this; the library does not, as forking another program's process is unsafe.
+"""
 
 import signal
 import traceback
@@ -48,7 +52,8 @@ class Forks(Threads):
     def _gather(self, lines: list[Any], count: int, doing: str, rows: int) -> list[Any]:
         from multiprocessing.connection import wait
 
-        waiting, busy = iter(range(count)), dict[Any, int]()
+        waiting = iter(range(count))
+        busy: dict[Any, int] = {}
         finished: dict[int, tuple[str, Any]] = {}
         answers: list[Any] = []
         done = 0

@@ -1,4 +1,8 @@
-"""What runs tasks, and the threads that do by default."""
+"""What runs tasks, and the threads that do by default.
+
+The engine asks only for `map`. Threads, forked processes and a Dask cluster each provide it, so the
+same tasks give the same answers on all three.
+"""
 
 import os
 import threading

@@ -1,4 +1,8 @@
-"""CSV that is safe to open in a spreadsheet."""
+"""CSV that is safe to open in a spreadsheet.
+
+Labels come from users' logs, and a spreadsheet runs a cell that starts with `=`, `+`, `-` or `@`
+as a formula. Such a cell gets a leading apostrophe, and control characters are spelled out.
+"""
 
 import csv
 import io

@@ -1,4 +1,8 @@
-"""Local paths and object-store URLs behind one type."""
+"""Local paths and object-store URLs behind one type.
+
+A `Location` pairs a pyarrow file system and a path with the name that messages may show, which
+holds no credentials. It lists, globs, opens and safely replaces files in the same way everywhere.
+"""
 
 import fnmatch
 import glob

@@ -1,4 +1,8 @@
-"""Rows as records of one size, so that any range of them is written and read in one piece."""
+"""The format of spill files: rows as records of one size, sorted by group.
+
+Any range of groups is then one range of bytes, which is written and read in one piece. Whole
+numbers are narrowed, and a text id is stored once for each run of rows that share it.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -36,7 +40,8 @@ def pack(rows: Rows, groups: Array, group_count: int) -> Packed:
     order = ragged.sort_order(groups) if groups.any() else None
     grouped = groups if order is None else groups.take(order)
     starts = np.searchsorted(grouped, np.arange(group_count + 1, dtype=groups.dtype))
-    fields, kinds, texts, text_bounds = {}, [], [], []
+    fields, kinds = {}, []
+    texts, text_bounds = [], []
     for name, column in rows.items():
         if isinstance(column, np.ndarray) or column.type == pa.int64():
             fields[name] = np.asarray(column)
@@ -75,7 +80,9 @@ def _narrowest(values: Array) -> np.dtype[np.generic]:
 
 
 def unpack(layout: Layout, parts: Sequence[bytes]) -> Rows:
-    records, texts, rows = np.frombuffer(parts[0], layout.record), iter(parts[1:]), Rows()
+    records = np.frombuffer(parts[0], layout.record)
+    texts = iter(parts[1:])
+    rows = Rows()
     for name, kind in zip(layout.record.names or (), layout.kinds, strict=True):
         values = records[name] if records[name].dtype != _ZEROS else np.zeros(len(records), np.int8)
         if kind == TEXT_IDS:

@@ -1,4 +1,7 @@
-"""The folder of temporary files."""
+"""The folder of temporary files: spills, and copies of input that can be read only once.
+
+Each run has a folder of its own, which may be in a bucket so that a cluster's workers share it.
+"""
 
 import secrets
 import tempfile

@@ -1,4 +1,8 @@
-"""Partition rows on disk by a key: the one step behind everything that outgrows memory."""
+"""Partition rows on disk by a key: the one step behind everything that outgrows memory.
+
+A writer cuts the key space into `FAN_OUT` slices and sorts each file by slice. A reader then takes
+any range of slices from all files, so the size of a partition is chosen after the rows are counted.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -94,7 +98,8 @@ def in_bulk(parts: Iterator[Rows], least: int) -> Iterator[Rows]:
             waiting.append(part)
             count += part.count
         if count >= least:
-            joined, waiting, count = Rows.concat(waiting), [], 0
+            joined = Rows.concat(waiting)
+            waiting, count = [], 0  # frees the parts while the caller works
             yield joined
     if waiting:
         yield Rows.concat(waiting)
@@ -117,9 +122,8 @@ class SpillWriter:
         if mixed_keys is None:
             self._slices.append(np.zeros(rows.count, np.int16))
         else:
-            self._slices.append(
-                (mixed_keys >> np.uint64(65 - FAN_OUT.bit_length())).astype(np.int16)
-            )
+            top_bits = mixed_keys >> np.uint64(65 - FAN_OUT.bit_length())
+            self._slices.append(top_bits.astype(np.int16))
         self._bytes += 10 * rows.count + sum(column.nbytes for column in rows.values())
         if self._bytes >= self._buffer_bytes:
             self._flush()

@@ -1,4 +1,8 @@
-"""Sums by key, for more keys than fit in memory."""
+"""Sums by key, for more keys than fit in memory.
+
+The propensity fit and `pooled` count showings and rewards per query and document. Known keys are
+added up in memory; when they outgrow it they are spilled, and `summed` finishes each partition.
+"""
 
 from collections.abc import Iterable
 

@@ -1,18 +1,25 @@
-"""What every format's reader offers."""
+"""What every format's reader offers, so that later steps need not know the format.
+
+A reader names its columns, cuts its file into spans that workers read on their own, and yields
+the wanted columns of a span in chunks. Nested fields appear as columns named `a.b`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens.errors import RanklensError, quote
-from ranklens.io.formats.sources import Source
+
+if TYPE_CHECKING:
+    from ranklens.io.formats.sources import Source
 
 CHUNK_ROWS = 1 << 19
+SERIALS = 1 << 42  # a file's rows are numbered below this
 
 Found = TypeVar("Found")
 
@@ -48,7 +55,7 @@ class SplitInsideQuotes(Exception):
 
 
 class Reader(ABC):
-    source: Source
+    source: "Source"
     columns: dict[str, pa.DataType]  # nested fields as a.b
     rows: int  # an estimate for text files
     separator: str | None = None  # of delimited text
@@ -153,15 +160,11 @@ class NestedReader(Reader):
         self.columns = {".".join(path): kind for path, kind in found}
 
     def chunk(
-        self,
-        batch: pa.RecordBatch,
-        wanted: Wanted,
-        serial: int,
-        locate: Callable[[int], str] | None,
+        self, batch: pa.RecordBatch, wanted: Wanted, serial: int, locate: Callable[[int], str]
     ) -> Chunk:
         paths = {name: self.paths[name] for name in wanted}
         for top, *_ in paths.values():
             if batch.schema.get_field_index(top) < 0:
                 raise RanklensError(f"{self.source.name} has two columns named {quote(top)}.")
         columns = {name: leaf_at(batch.column(path[0]), path[1:]) for name, path in paths.items()}
-        return Chunk(columns, len(batch), serial, locate or (lambda row: f"row {serial + row + 1}"))
+        return Chunk(columns, len(batch), serial, locate)

@@ -1,4 +1,8 @@
-"""Parse one block of delimited text, and say exactly where it is broken."""
+"""Parse one block of delimited text, and say exactly where it is broken.
+
+Arrow does the parsing. It lets an unclosed quote swallow rows in silence and reports no line
+numbers, so the checks here notice the first, and Python's `csv` finds the second after a fault.
+"""
 
 import csv
 import io
@@ -120,7 +124,8 @@ class BlockParser:
 
     def _records(self, block: Block, first: int) -> Iterator[tuple[int, list[str]]]:
         """Each record with its line number. Slow, and for trouble only."""
-        line, content = first, io.StringIO(block.data.decode(errors="replace"), newline="")
+        line = first
+        content = io.StringIO(block.data.decode(errors="replace"), newline="")
         records = csv.reader(content, delimiter=self.separator)
         try:
             for record in records:
@@ -131,7 +136,8 @@ class BlockParser:
             yield line, ["\n "] * self.width
 
     def locate(self, block: Block, row: int, misfits: bool = False) -> str:
-        first, any_width = self.file.line_at(block.offset), misfits or self.separator == " "
+        first = self.file.line_at(block.offset)
+        any_width = misfits or self.separator == " "
         lines = (
             n for n, fields in self._records(block, first) if any_width or len(fields) == self.width
         )

@@ -1,4 +1,8 @@
-"""CSV, TSV and their relatives."""
+"""The reader of CSV, TSV and their relatives.
+
+It hands blocks of lines to `csv_blocks`, joins a block that ends inside quotes to the next one,
+and drops the padding and blank rows that spreadsheets leave.
+"""
 
 import re
 from collections.abc import Iterator
@@ -60,28 +64,24 @@ class DelimitedReader(Reader):
             table = self._parser.table(block, types)
             unclosed = block if table is None else None
             if table is not None:
-                yield self._chunk(
-                    dict(zip(wanted, map(_trimmed, table.columns), strict=True)), block
-                )
+                columns = dict(zip(wanted, map(_trimmed, table.columns), strict=True))
+                yield self._chunk(columns, block)
             elif len(block.data) > text.MAX_LINE_BYTES:
                 raise self._parser.open_quote(block)
+        if unclosed and self._file.is_last(span):
+            raise self._parser.open_quote(unclosed)
         if unclosed:
-            raise (
-                self._parser.open_quote(unclosed) if self._file.is_last(span) else SplitInsideQuotes
-            )
+            raise SplitInsideQuotes
 
     def _chunk(self, columns: dict[str, pa.Array], block: Block) -> Chunk:
-        locate, blank = partial(self._parser.locate, block), _all_empty(list(columns.values()))
+        locate = partial(self._parser.locate, block)
+        blank = _all_empty(list(columns.values()))
         if blank.any():  # a row is blank only if the columns that were not read are too
             whole = self._parser.table(block, dict.fromkeys(range(len(self._names)), pa.binary()))
             if whole is None:
                 raise self._parser.open_quote(block)
-            blank = _all_empty(
-                [
-                    pc.ascii_trim(c.combine_chunks().view(pa.string()), ' \t\r"')
-                    for c in whole.columns
-                ]
-            )
+            texts = (column.combine_chunks().view(pa.string()) for column in whole.columns)
+            blank = _all_empty([pc.ascii_trim(column, ' \t\r"') for column in texts])
         if not blank.any():
             return Chunk(columns, len(blank), block.offset, locate)
         kept = np.flatnonzero(~blank)

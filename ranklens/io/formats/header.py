@@ -1,4 +1,8 @@
-"""Find the separator and the header of delimited text."""
+"""Find the separator and the header of delimited text.
+
+Exports put titles above the header and use several separators. The names that ranklens expects
+tell which line and separator are meant; `csv.Sniffer` picks the comma in `id;score,new;click`.
+"""
 
 import csv
 import re

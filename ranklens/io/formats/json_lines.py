@@ -1,4 +1,8 @@
-"""JSON Lines: one object per line."""
+"""The reader of JSON Lines: one object per line.
+
+The fields and their types are taken from the first lines, and Arrow then parses only the wanted
+ones. A block in which a field changes its type is read again by Python, with every value as text.
+"""
 
 import json
 from collections.abc import Iterator
@@ -115,8 +119,8 @@ def _type_of(values: list[Any]) -> pa.DataType:
     kinds = set(map(type, values)) - {type(None)}
     if dict in kinds:
         fields: dict[str, list[Any]] = {}
-        for value in values:
-            for key, item in value.items() if isinstance(value, dict) else ():
+        for record in (value for value in values if isinstance(value, dict)):
+            for key, item in record.items():
                 fields.setdefault(key, []).append(item)
         return pa.struct({key: _type_of(items) for key, items in fields.items()})
     if list in kinds:

@@ -1,4 +1,8 @@
-"""Tell a file's format from its bytes, and name the file when it cannot be decoded."""
+"""Choose the reader for a source, and name the file when it cannot be decoded.
+
+The format comes from the first bytes and never from the name, as pipes and warehouse exports
+often have no suffix.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,8 +10,10 @@ from contextlib import contextmanager
 import pyarrow as pa
 
 from ranklens.errors import RanklensError
+from ranklens.io.formats import batches
 from ranklens.io.formats.base import Dialect, Reader
-from ranklens.io.formats.columnar import ParquetReader, TableReader
+from ranklens.io.formats.batch_reader import BatchReader
+from ranklens.io.formats.parquet import ParquetReader
 from ranklens.io.formats.sources import Source
 from ranklens.io.formats.text import TextFile
 from ranklens.storage.locations import Location
@@ -16,7 +22,7 @@ _OTHER_FORMATS = {
     b"PK\x03\x04": "a ZIP archive or Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\xfd7zXZ": "xz-compressed",
-    b"ARROW1": "an Arrow IPC file",
+    b"ARROW1": "Arrow IPC inside another compression",
     b"Obj\x01": "an Avro file",
     b"PAR1": "Parquet inside another compression",
 }
@@ -40,12 +46,14 @@ def decoding(source: Source) -> Iterator[None]:
 def open_reader(source: Source, dialect: Dialect) -> Reader | None:
     """The reader for a source, or None for an empty part of a folder."""
     if not isinstance(source.data, Location):
-        return TableReader(source, source.data)
+        return BatchReader(source, source.data)
     with decoding(source):
         file = source.data.open()
         magic = file.read(4)
         if magic == b"PAR1":
             return ParquetReader(source, file)
+        if magic == b"ARRO" and file.read(2) == b"W1":
+            return BatchReader(source, batches.of_ipc_file(file))
         file.close()
         text = TextFile(source.data, source.size, magic, dialect.encoding)
         if not text.head.strip(b' \t\r\n,;|"'):

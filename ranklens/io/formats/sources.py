@@ -1,9 +1,14 @@
-"""From what the user typed (files, folders, globs, stdin, tables) to a list of inputs."""
+"""From what the user gave (files, folders, globs, pipes, tables) to a list of sources.
+
+A log may need a second pass, so whatever can be read only once is first copied to a temporary
+file.
+"""
 
 import hashlib
 import os
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -14,6 +19,8 @@ import pyarrow as pa
 from pyarrow import fs
 
 from ranklens.errors import RanklensError
+from ranklens.io.formats import batches
+from ranklens.io.formats.batches import Batches
 from ranklens.storage.locations import Location
 from ranklens.storage.scratch import scratch_file
 
@@ -24,9 +31,14 @@ class Source:
 
     name: str
     size: int
-    data: Location | pa.Table = field(repr=False)
+    data: Location | Batches = field(repr=False)
     partition: dict[str, str] = field(default_factory=dict)
     is_part: bool = False  # of a folder, where an empty file is no fault
+
+    @property
+    def identity(self) -> str | int:
+        """Equal for two mentions of one file or table."""
+        return self.data.identity if isinstance(self.data, Location) else self.data.origin
 
     def digest(self) -> bytes:
         digest = hashlib.sha256()
@@ -35,8 +47,9 @@ class Source:
                 while block := file.read(1 << 20):
                     digest.update(block)
         else:
-            for batch in self.data.to_batches():
-                digest.update(batch.serialize())
+            for part in self.data.parts:
+                for batch in part(self.data.schema.names):
+                    digest.update(batch.serialize())
         return digest.digest()
 
 
@@ -54,26 +67,21 @@ def find_sources(given: Iterable[Any], scratch: Location) -> list[Source]:
 
 def without_repeats(sources: list[Source], by_content: bool) -> list[Source]:
     """Drop the second mention of a file and, if asked, byte-for-byte copies."""
-    by_path = {
-        s.data.identity if isinstance(s.data, Location) else id(s.data): s for s in sources[::-1]
-    }
-    kept = set(map(id, by_path.values()))
-    if by_content:
-        by_size: dict[int, list[Source]] = {}
-        for source in by_path.values():
-            by_size.setdefault(source.size, []).append(source)
-        kept = {
-            id(source)
-            for alike in by_size.values()
-            for source in (alike if len(alike) == 1 else {s.digest(): s for s in alike}.values())
-        }
-    return [source for source in sources if id(source) in kept]
+    kept: dict[object, Source] = {}
+    for source in sources:
+        kept.setdefault(source.identity, source)
+    if not by_content:
+        return list(kept.values())
+    sizes = Counter(source.size for source in kept.values())
+    originals: dict[object, Source] = {}
+    for source in kept.values():
+        originals.setdefault(source.digest() if sizes[source.size] > 1 else source.size, source)
+    return list(originals.values())
 
 
 def _sources_of(item: Any, scratch: Location) -> Iterator[Source]:
     if not isinstance(item, str | os.PathLike):
-        table = _as_table(item)
-        yield Source("the table", table.get_total_buffer_size(), table)
+        yield _from_memory(item, scratch)
         return
     path = os.fspath(item)
     if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
@@ -93,6 +101,24 @@ def _sources_of(item: Any, scratch: Location) -> Iterator[Source]:
             yield from _files_at(match, match.info(), is_part=True)
     except OSError as error:
         raise RanklensError(f"{named.name} cannot be read: {error}") from None
+
+
+def _from_memory(item: Any, scratch: Location) -> Source:
+    """A table, or a pyarrow Dataset, Scanner or RecordBatchReader."""
+    if hasattr(type(item), "get_fragments"):
+        try:
+            data = batches.of_dataset(item)
+            return Source("the dataset", data.rows * 8 * len(data.schema), data)
+        except ValueError:
+            item = item.scanner(batch_readahead=1, fragment_readahead=1)
+    if hasattr(type(item), "to_reader") and not isinstance(item, pa.Table):
+        item = item.to_reader()
+    if isinstance(item, pa.RecordBatchReader):
+        with scratch_file(scratch) as (copy, stream):
+            batches.write_ipc_file(item, stream)
+        return Source("the stream", copy.info().size, replace(copy, name="the stream"))
+    table = _as_table(item)
+    return Source("the table", table.get_total_buffer_size(), batches.of_table(table))
 
 
 def _as_table(item: Any) -> pa.Table:

@@ -1,4 +1,8 @@
-"""A text file as blocks of whole UTF-8 lines, whatever its compression and encoding."""
+"""A text file as blocks of whole UTF-8 lines, whatever its compression and encoding.
+
+The readers of CSV and JSON parse one block at a time. A plain UTF-8 file can be entered at any
+line, so workers share it; a compressed or transcoded one is read from its start.
+"""
 
 import codecs
 from collections.abc import Iterator
@@ -35,7 +39,8 @@ class TextFile:
             self.complete = len(head) < HEAD_BYTES
             while not self.complete and head.count(b"\n") < 3 and b"\r" not in head:
                 more = stream.read(len(head))
-                head, self.complete = head + more, not more
+                head += more
+                self.complete = not more
                 self._limit_line(len(head) // 2)
         self.start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         self._newline = b"\n" if b"\n" in head or b"\r" not in head else b"\r"

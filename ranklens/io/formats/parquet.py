@@ -1,25 +1,19 @@
-"""Parquet files and tables in memory."""
+"""Parquet files, read a row group at a time and only in the columns that are used.
+
+Most large logs are Parquet, so this reader has its own tuning: the size of a chunk follows the
+width of a row, and text that is stored as dictionary codes stays that way.
+"""
 
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ranklens.io.formats import base
-from ranklens.io.formats.base import (
-    Chunk,
-    NestedReader,
-    Span,
-    Wanted,
-    even_spans,
-    is_list,
-    is_text,
-    plain,
-)
+from ranklens.io.formats.base import Chunk, NestedReader, Span, Wanted, even_spans, is_list, is_text
 from ranklens.io.formats.sources import Source
 
 _CHUNK_ROW_BYTES = 22  # wider rows come in smaller chunks
@@ -49,21 +43,22 @@ class ParquetReader(NestedReader):
         metadata = self._file.metadata
         first, stop = span or (0, metadata.num_row_groups)
         sizes = [metadata.row_group(group).num_rows for group in range(stop)]
-        serial, columns = sum(sizes[:first]), list(map(self._stored_path, wanted))
+        serial = sum(sizes[:first])
+        columns = [self._stored_path(name) for name in wanted]
         while first < stop:
             coded = self._coded(first, wanted)
             size = self._batch_size(first, wanted, coded)
             # A batch that spans large row groups holds both's buffers, so only small ones join.
             end, rows = first + 1, sizes[first]
             while end < stop and rows < size / 2:
-                end, rows = end + 1, rows + sizes[end]
-            even = math.ceil(rows / math.ceil(rows / size)) if rows else 1
-            file = self._open(metadata=metadata, read_dictionary=coded) if coded else self._file
-            for batch in (
-                file.iter_batches(even, range(first, end), columns, threads) if rows else ()
-            ):
-                yield self.chunk(batch, wanted, serial, None)
-                serial += len(batch)
+                rows += sizes[end]
+                end += 1
+            if rows:
+                even_size = math.ceil(rows / math.ceil(rows / size))
+                file = self._open(metadata=metadata, read_dictionary=coded) if coded else self._file
+                for batch in file.iter_batches(even_size, range(first, end), columns, threads):
+                    yield self.chunk(batch, wanted, serial, partial(_row_name, serial))
+                    serial += len(batch)
             first = end
         if serial != sum(sizes):
             raise pa.ArrowInvalid("it holds other rows than its footer says")
@@ -108,22 +103,5 @@ class ParquetReader(NestedReader):
         return max(1, int(rows))
 
 
-class TableReader(NestedReader):
-    def __init__(self, source: Source, table: pa.Table) -> None:
-        self.source = source
-        self._table = table
-        self.describe(table.schema)
-        self.rows = len(table)
-
-    def spans(self, count: int) -> list[Span]:
-        return even_spans(0, self.rows, count)
-
-    def read(self, span: Span | None, wanted: Wanted, threads: bool = False) -> Iterator[Chunk]:
-        serial, stop = span or (0, self.rows)
-        table = self._table.select(list({self.paths[name][0] for name in wanted}))
-        size = base.CHUNK_ROWS // (16 if any(is_list(self.columns[n]) for n in wanted) else 1)
-        for batch in table.slice(serial, stop - serial).to_batches(max(1, size)):
-            chunk = self.chunk(batch, wanted, serial, None)
-            # Unlike Parquet's, a table's dictionary may hold a value twice.
-            yield replace(chunk, columns={n: plain(c) for n, c in chunk.columns.items()})
-            serial += len(batch)
+def _row_name(first: int, row: int) -> str:
+    return f"row {first + row + 1}"
