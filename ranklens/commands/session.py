@@ -90,6 +90,6 @@ def session_for(request: Request) -> Iterator[Session]:
         with _workers(request) as workers:
             session = Session(options, sources, scratch, workers, outputs)
             session.protect(sources)
-            if options.propensities and os.path.isfile(options.propensities):
+            if isinstance(options.propensities, str) and os.path.isfile(options.propensities):
                 session.protect(find_sources([options.propensities], scratch))
             yield session

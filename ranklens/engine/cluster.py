@@ -11,11 +11,13 @@ from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from typing import Any
 
+from ranklens.engine.allocator import keep_freed_memory
 from ranklens.engine.workers import Answer, Item, Progress
 from ranklens.errors import RanklensError, import_extra
 
 
 def _call(task: Callable[[Item], Answer], item: bytes) -> Answer:
+    keep_freed_memory()
     return task(pickle.loads(item))
 
 

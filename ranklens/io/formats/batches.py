@@ -35,16 +35,20 @@ def _table_part(table: pa.Table, first: int, names: list[str]) -> Any:
 
 
 def of_dataset(dataset: Any) -> Batches:
-    """Raises ValueError for a filtered dataset, which does not show its fragments."""
+    # A scan of the whole dataset reads ahead without limit. pyarrow has no public way to the
+    # fragments and the condition of a filtered one.
+    condition = dataset._scan_options.get("filter")
     fragments: list[Any] = []
-    for whole in dataset.get_fragments():
+    for whole in dataset._get_fragments(condition):
         fragments += whole.split_by_row_group() if hasattr(whole, "row_groups") else [whole]
-    parts = [partial(_fragment, fragment, dataset.schema) for fragment in fragments]
-    return Batches(dataset.schema, dataset.count_rows(), parts, id(dataset))
+    parts = [partial(_fragment, fragment, dataset.schema, condition) for fragment in fragments]
+    return Batches(dataset.schema, sum(f.count_rows() for f in fragments), parts, id(dataset))
 
 
-def _fragment(fragment: Any, schema: pa.Schema, names: list[str]) -> Any:
-    return fragment.to_batches(schema, columns=names, batch_readahead=1, use_threads=False)
+def _fragment(fragment: Any, schema: pa.Schema, condition: Any, names: list[str]) -> Any:
+    return fragment.to_batches(
+        schema, columns=names, filter=condition, batch_readahead=1, use_threads=False
+    )
 
 
 def of_ipc_file(file: pa.NativeFile) -> Batches:

@@ -106,12 +106,9 @@ def _sources_of(item: Any, scratch: Location) -> Iterator[Source]:
 def _from_memory(item: Any, scratch: Location) -> Source:
     """A table, or a pyarrow Dataset, Scanner or RecordBatchReader."""
     if hasattr(type(item), "get_fragments"):
-        try:
-            data = batches.of_dataset(item)
-            return Source("the dataset", data.rows * 8 * len(data.schema), data)
-        except ValueError:
-            item = item.scanner(batch_readahead=1, fragment_readahead=1)
-    if hasattr(type(item), "to_reader") and not isinstance(item, pa.Table):
+        data = batches.of_dataset(item)
+        return Source("the dataset", data.rows * 8 * len(data.schema), data)
+    if hasattr(type(item), "scan_batches"):
         item = item.to_reader()
     if isinstance(item, pa.RecordBatchReader):
         with scratch_file(scratch) as (copy, stream):
