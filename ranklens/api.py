@@ -9,6 +9,8 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, Never, TypeAlias, TypeVar, cast
 
+from numpy.typing import ArrayLike
+
 from ranklens.commands.dispatch import call
 from ranklens.results.estimates import Result
 from ranklens.results.propensities import PropensityResult
@@ -26,18 +28,18 @@ def estimate(
     log: Many[Path | Table], *, score: Named[str] = (), rank: Named[str] = (),
     run: Named[Path | Table] = (), probability: Named[str] = (),
     missing: Literal["logged", "zero"] | None = None, eta: float | None = None,
-    propensities: Path | Sequence[float] | None = None, metric: Many[str] = (),
-    estimator: Many[Literal["ips", "snips", "pooled"]] = (), clip: float | None = None,
-    confidence: float = 0.95, cluster: Literal["user", "query", "impression"] | None = None,
-    sequential: bool = False, horizon: int = 10000, by: Many[str] = (),
-    click_model: Literal["pbm", "cascade"] | None = None, column: Named[str] = (),
-    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
-    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
-    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
-    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
-    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
-    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
-    temp_dir: Path | None = None, **unknown: Never,
+    propensities: Path | ArrayLike | PropensityResult | None = None, metric: Many[str] = (),
+    estimator: Many[str] = (), clip: float | None = None, confidence: float = 0.95,
+    cluster: Literal["user", "query", "impression"] | None = None, sequential: bool = False,
+    horizon: int = 10000, by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
+    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
+    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
+    page_size: int | None = None, names: str | Sequence[str] | None = None,
+    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, save: Path | None = None,
+    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
+    **unknown: Never,
 ) -> Result:
     """Each ranker's value, and its difference from the logged order.
 
@@ -56,7 +58,7 @@ def estimate(
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
         metric (NAME@K): dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.
-        estimator: ips (corrected reward per impression), snips (the same as a share of all
+        estimator (NAME): ips (corrected reward per impression), snips (the same as a share of all
             corrected reward) or pooled (ips, with propensities averaged per query and document).
             Default: ips and snips.
         clip (X): Cap each weight, 1 / propensity, at X: less noise, some bias.
@@ -102,20 +104,19 @@ def compare(
     log: Many[Path | Table], *, score: Named[str] = (), rank: Named[str] = (),
     run: Named[Path | Table] = (), probability: Named[str] = (),
     missing: Literal["logged", "zero"] | None = None, eta: float | None = None,
-    propensities: Path | Sequence[float] | None = None, baseline: str = "logged",
+    propensities: Path | ArrayLike | PropensityResult | None = None, baseline: str = "logged",
     margin: str | float = "0", each_segment: bool = False, trust_propensities: bool = False,
-    metric: Many[str] = (), estimator: Many[Literal["ips", "snips", "pooled"]] = (),
-    clip: float | None = None, confidence: float = 0.95,
-    cluster: Literal["user", "query", "impression"] | None = None, sequential: bool = False,
-    horizon: int = 10000, by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
-    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
-    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
-    page_size: int | None = None, names: str | Sequence[str] | None = None,
-    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
-    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
-    max_rewards: int | None = None, depth: int | None = None, save: Path | None = None,
-    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
-    **unknown: Never,
+    metric: Many[str] = (), estimator: Many[str] = (), clip: float | None = None,
+    confidence: float = 0.95, cluster: Literal["user", "query", "impression"] | None = None,
+    sequential: bool = False, horizon: int = 10000, by: Many[str] = (),
+    click_model: Literal["pbm", "cascade"] | None = None, column: Named[str] = (),
+    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
+    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
+    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
+    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
+    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
+    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """The gate: is a candidate better, no worse, or worse?
 
@@ -142,7 +143,7 @@ def compare(
         each_segment: Also fail when any `by` segment is worse.
         trust_propensities: Pass even if a placebo ranker, with all documents tied, beats logged.
         metric (NAME@K): dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.
-        estimator: ips (corrected reward per impression), snips (the same as a share of all
+        estimator (NAME): ips (corrected reward per impression), snips (the same as a share of all
             corrected reward) or pooled (ips, with propensities averaged per query and document).
             Default: ips and snips.
         clip (X): Cap each weight, 1 / propensity, at X: less noise, some bias.
@@ -188,10 +189,10 @@ def diagnose(
     log: Many[Path | Table], *, score: Named[str] = (), rank: Named[str] = (),
     run: Named[Path | Table] = (), probability: Named[str] = (),
     missing: Literal["logged", "zero"] | None = None, eta: float | None = None,
-    propensities: Path | Sequence[float] | None = None, metric: Many[str] = (),
-    estimator: Many[Literal["ips", "snips", "pooled"]] = (), clip: float | None = None,
-    confidence: float = 0.95, cluster: Literal["user", "query", "impression"] | None = None,
-    sequential: bool = False, horizon: int = 10000, by: Many[str] = (), movers: int | None = None,
+    propensities: Path | ArrayLike | PropensityResult | None = None, metric: Many[str] = (),
+    estimator: Many[str] = (), clip: float | None = None, confidence: float = 0.95,
+    cluster: Literal["user", "query", "impression"] | None = None, sequential: bool = False,
+    horizon: int = 10000, by: Many[str] = (), movers: int | None = None,
     click_model: Literal["pbm", "cascade"] | None = None, randomized: bool = False,
     column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
     events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
@@ -219,7 +220,7 @@ def diagnose(
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
         metric (NAME@K): dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.
-        estimator: ips (corrected reward per impression), snips (the same as a share of all
+        estimator (NAME): ips (corrected reward per impression), snips (the same as a share of all
             corrected reward) or pooled (ips, with propensities averaged per query and document).
             Default: ips and snips.
         clip (X): Cap each weight, 1 / propensity, at X: less noise, some bias.

@@ -1,4 +1,11 @@
-"""Metrics: a discount on each place."""
+"""Metrics. Each is a discount λ on the place that a ranker gives a document, 0 past place k.
+
+| metric   | λ at place r                                        |
+| dcg@k    | 1 / log2(r + 1)                                     |
+| top@k    | 1                                                   |
+| rr@k     | 1 / r                                               |
+| clicks@k | the propensity p_r, so that its value is in rewards |
+"""
 
 import re
 from dataclasses import dataclass
@@ -29,14 +36,18 @@ class Metric:
     def __str__(self) -> str:
         return f"{self.family}@{self.k}"
 
+    @property
+    def needs_curve(self) -> bool:
+        return self.family == "clicks"
+
     def discount(
-        self, propensities: Array | None = None, curves: Array | None = None
+        self, propensities: Array | None = None, curve_index: Array | None = None
     ) -> "Discount":
         """`clicks@k` needs the propensities: a row per curve, and each impression's curve."""
-        if self.family != "clicks":
+        if not self.needs_curve:
             return _fixed_discount(self)
         assert propensities is not None
-        return Discount.of(propensities[:, : self.k], curves, ends_with_list=True)
+        return Discount.of(propensities[:, : self.k], curve_index, ends_with_list=True)
 
 
 @lru_cache(maxsize=64)
@@ -52,11 +63,16 @@ class Discount:
 
     values: Array
     cumulative: Array
-    curves: Array | None  # each impression's row
+    curve_index: Array | None  # each impression's row
     ends_with_list: bool  # nothing counts past an impression's last position
 
+    @property
+    def depth(self) -> int:
+        """The last place that counts."""
+        return int(self.values.shape[1]) - 2
+
     @staticmethod
-    def of(values: Array, curves: Array | None, ends_with_list: bool) -> "Discount":
+    def of(values: Array, curve_index: Array | None, ends_with_list: bool) -> "Discount":
         padded = np.zeros((len(values), values.shape[1] + 2))
         padded[:, 1:-1] = values
-        return Discount(padded, padded.cumsum(axis=1), curves, ends_with_list)
+        return Discount(padded, padded.cumsum(axis=1), curve_index, ends_with_list)

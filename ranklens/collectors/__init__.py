@@ -1,1 +1,1 @@
-"""What is gathered from a log beside the estimators' terms."""
+"""What one pass gathers from a log. Each collector sees every batch, and adds to the summary."""

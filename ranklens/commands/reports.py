@@ -8,6 +8,7 @@ from ranklens.diagnostics import estimates as cautions
 from ranklens.diagnostics import log_health
 from ranklens.diagnostics.notices import Notices
 from ranklens.errors import RanklensError, listing, quote
+from ranklens.estimators.registry import DEFAULTS
 from ranklens.inference import rows, weights
 from ranklens.inference.gate import Gate, Margin, overall, size_of
 from ranklens.inference.intervals import Confidence
@@ -22,7 +23,7 @@ def view_of(summary: Summary, options: Options, candidates: list[str], metrics: 
         summary,
         candidates or list(summary.settings.rankers),
         metrics or summary.settings.metrics,
-        list(dict.fromkeys(options.estimator)) or ["ips", "snips"],
+        list(dict.fromkeys(map(str.lower, options.estimator or DEFAULTS))),
         Confidence(1 - options.confidence, options.horizon if options.sequential else None),
         clipped=summary.settings.clip is not None,
     )
@@ -102,7 +103,7 @@ def compare_result(view: View, options: Options) -> Result:
     view = replace(view, clipped=False, baseline=options.baseline)
     refuse_sampled(view, options)
     notices, total = Notices(), view.evidence[0]
-    base = total.value(total.sample, view.baseline, view.metrics[0]).value
+    base = total.value(total.moments, view.baseline, view.metrics[0]).value
     if Margin.parse(options.margin).absolute > base / 2 > 0:
         notices.add(
             "wide_margin",
@@ -191,7 +192,6 @@ def _settings(view: View, options: Options) -> dict[str, Any]:
     settings = asdict(view.summary.settings)
     for curve in (settings["propensities"] or {}).get("curves", ()):
         curve["fitted"] = bool(curve.pop("loadings", None))
-    del settings["pooled"]
     return {
         "columns": view.summary.columns,
         **settings,
@@ -204,10 +204,10 @@ def _settings(view: View, options: Options) -> dict[str, Any]:
 
 
 def _coverage(view: View) -> dict[str, dict[str, int]]:
-    coverage = view.summary.aggregates.tables.get("coverage")
+    coverage = None if view.summary.settings.of_policies else view.summary.table("coverage")
     return {
         key: {
             name: round(coverage.total(column, name)) if coverage else 0 for name in view.candidates
         }
-        for key, column in (("missing_impressions", "lacking"), ("unranked_rows", "unranked_rows"))
+        for key, column in (("missing_impressions", "missing"), ("unranked_rows", "unranked_rows"))
     }

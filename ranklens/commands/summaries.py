@@ -6,8 +6,8 @@ from dataclasses import asdict, replace
 
 from pyarrow import fs
 
-from ranklens.commands.planning import Intent
 from ranklens.errors import RanklensError
+from ranklens.estimators.spec import EstimationSpec
 from ranklens.io.columns.roles import parse_mapping
 from ranklens.io.formats.base import fold
 from ranklens.io.formats.opening import decoding
@@ -24,7 +24,7 @@ _SPELLED = {
     "rankers": "ranker names",
     "where": "--where filters",
     "window_seconds": "--window",
-    "pooled": "--estimator pooled",
+    "estimators": "--estimator",
     "metrics": "metrics",
     "propensities": "propensities",
     "cluster": "units (--cluster, or the user column)",
@@ -98,12 +98,12 @@ def with_stated_missing(summary: Summary, missing: str | None) -> Summary:
     return summary
 
 
-def _check_stated_columns(intent: Intent, name: str, summary: Summary) -> None:
-    mapping = parse_mapping(intent.options.column)
+def _check_stated_columns(spec: EstimationSpec, name: str, summary: Summary) -> None:
+    mapping = parse_mapping(spec.options.column)
     stated = {role: mapping[role] for role in mapping if role in summary.columns}
     stated |= {
         r: c
-        for r, c in intent.renamed_columns.items()
+        for r, c in spec.renamed_columns.items()
         if r.partition(".")[2] in summary.settings.rankers
     }
     for role, column in stated.items():
@@ -113,15 +113,15 @@ def _check_stated_columns(intent: Intent, name: str, summary: Summary) -> None:
                 f"{name} was saved with {role}={used}, not {column or 'none'}. Make it again from "
                 "its log."
             )
-    if intent.options.events and "events.doc" not in summary.columns:
+    if spec.options.events and "events.doc" not in summary.columns:
         raise RanklensError(f"{name} was saved without --events. Make it again from its log.")
 
 
-def check_stated_options(intent: Intent, name: str, summary: Summary) -> None:
+def check_stated_options(spec: EstimationSpec, name: str, summary: Summary) -> None:
     """An option that the summary was not made with cannot be applied now."""
-    _check_stated_columns(intent, name, summary)
-    options, had = intent.options, asdict(summary.settings)
-    asked = intent.settings(options.cluster or "")
+    _check_stated_columns(spec, name, summary)
+    options, had = spec.options, asdict(summary.settings)
+    asked = replace(spec, cluster=options.cluster or "").settings()
     unstated = {
         "propensities": asked.eta_assumed,
         "metrics": not options.metric,
@@ -130,7 +130,7 @@ def check_stated_options(intent: Intent, name: str, summary: Summary) -> None:
     for setting, value in asdict(asked).items():
         if not value or unstated.get(setting) or value == had[setting]:
             continue
-        if setting in ("rankers", "metrics") and set(value) <= set(had[setting]):
+        if setting in ("rankers", "metrics", "estimators") and set(value) <= set(had[setting]):
             continue
         raise RanklensError(
             f"{name} was saved with {_spelled(setting)} {brief(had[setting])}, not {brief(value)}. "

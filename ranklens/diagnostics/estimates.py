@@ -4,8 +4,9 @@ from ranklens.diagnostics.notices import Notices, Severity, declare
 from ranklens.errors import listing
 from ranklens.inference.estimator_stats import EstimatorStats
 from ranklens.inference.rows import View, odd_mean_weight, placebo_lift
-from ranklens.options import LOGGED
+from ranklens.options import LOGGED, PLACEBO
 from ranklens.results.estimates import Estimate, Sensitivity
+from ranklens.summary.keys import TableKey, Weighting, gain
 from ranklens.wording import counted, share
 
 _MEASURE = "Measure the propensities with `ranklens propensity`."
@@ -98,7 +99,7 @@ def report_method(notices: Notices, view: View) -> None:
             "clip_ignored",
             "These figures are unclipped, since the bias of --clip would tilt the verdict.",
         )
-    if "ips/gradient" in view.summary.aggregates.tables:
+    if TableKey("gradient", Weighting()) in view.summary.aggregates.tables:
         notices.add(
             "fitted_propensities",
             "The intervals include the uncertainty of the fitted propensities.",
@@ -146,9 +147,9 @@ def _is_blind(view: View, metric: str) -> bool:
     total = view.evidence[0]
     if not all(map(total.rerank_only, view.candidates)) or not total.traffic.total("rewarded_rows"):
         return False
-    sample = EstimatorStats(view.summary, "ips").sample
-    placebo = sample.term("placebo", metric)
-    return placebo.value == 0 and sample.std_error(placebo) == 0
+    moments = EstimatorStats(view.summary, "ips").moments
+    placebo = moments.term(gain(PLACEBO, metric))
+    return placebo.value == 0 and moments.std_error(placebo) == 0
 
 
 def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> None:
@@ -164,7 +165,7 @@ def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> Non
             f"for only {ess:,.0f} (ESS). Get more data, or trade noise for bias with --clip or "
             "--depth; `ranklens diagnose` shows what each clip does.",
         )
-    thin = [e for e in view.evidence if e.estimator == total.estimator and _is_thin(e, view)]
+    thin = [e for e in view.evidence if e.name == total.name and _is_thin(e, view)]
     if thin:
         where = "" if thin[0].segment is None else f" in {counted(len(thin), 'segment')}"
         notices.add(
@@ -172,7 +173,7 @@ def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> Non
             f"So few rewards carry the values{where} that their intervals may be too narrow. The "
             "differences' intervals allow for that. More data helps.",
         )
-    if (effective := total.sample.effective_count) and effective < 30:
+    if (effective := total.moments.effective_count) and effective < 30:
         unit = view.summary.settings.cluster
         notices.add(
             "few_units",
@@ -186,13 +187,13 @@ def _is_thin(evidence: EstimatorStats, view: View) -> bool:
     """Few rewards, or one more could move a value by half its standard error."""
     if min(map(evidence.ess, view.rankers)) < 30:
         return True
-    sample, metric = evidence.sample, view.metrics[0]
+    moments, metric = evidence.moments, view.metrics[0]
     for ranker in view.candidates:
-        size = evidence.denominator(sample, ranker).value * sample.count
-        error = sample.std_error(evidence.value(sample, ranker, metric))
+        size = evidence.denominator(moments, ranker).value * moments.count
+        error = moments.std_error(evidence.value(moments, ranker, metric))
         if (
             evidence.pseudo_observation(ranker, LOGGED, metric).best
-            > (1.0 if evidence.estimator == "snips" else 0.5) * error * size
+            > (1.0 if evidence.name == "snips" else 0.5) * error * size
         ):
             return True
     return False
@@ -200,7 +201,7 @@ def _is_thin(evidence: EstimatorStats, view: View) -> bool:
 
 def report_coverage(notices: Notices, view: View) -> None:
     settings, total = view.summary.settings, view.evidence[0]
-    if settings.randomised_candidates:
+    if settings.of_policies:
         return
     if rerankers := [name for name in view.candidates if total.reranks(name)]:
         notices.add(
@@ -222,16 +223,16 @@ def report_coverage(notices: Notices, view: View) -> None:
                 f"{name} puts {share(unshown)} of its discount on documents that were not shown. "
                 f"The log cannot see their worth, so its value is too low.{advice}",
             )
-        if lacking := coverage.total("lacking", name):
-            everywhere = lacking == coverage.total("impressions")
+        if missing := coverage.total("missing", name):
+            everywhere = missing == coverage.total("impressions")
             what = {"logged": "it keeps the logged order", "zero": "it scores 0"}.get(
                 settings.missing or "",
                 "the logged order is assumed. Choose with --missing logged or --missing zero",
             )
             notices.add(
                 "missing_stated" if settings.missing and not everywhere else "missing",
-                f"{name} ranks nothing in {counted(lacking, 'impression')} "
-                f"({share(lacking / total.impressions)}); there {what}."
+                f"{name} ranks nothing in {counted(missing, 'impression')} "
+                f"({share(missing / total.impressions)}); there {what}."
                 + " Check its ids or its column."
                 * everywhere,
             )

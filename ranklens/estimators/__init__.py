@@ -1,1 +1,1 @@
-"""From batches to tallies: click models weight the rewards, and estimators make terms of them."""
+"""The method. Start at `base.py`, then `ips.py`; `driver.py` runs any estimator."""

@@ -1,21 +1,27 @@
-"""The most that one reward could favour one ranker over another, on any shown row."""
+"""The most that one reward could favour one ranker over another, on any shown row.
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import combinations
+That is the largest (λ − λ′) · weight. The interval of a difference allows for one more reward of
+that size, so that a log which by chance lacks its rare, heavy rewards does not look certain.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations, product
 
 import numpy as np
 
 from ranklens.arrays import Array
-from ranklens.arrays.ragged import true_rows
-from ranklens.estimators.click_models import Propensities
-from ranklens.estimators.terms import clipped_at
+from ranklens.estimators.placement import Discounts
 from ranklens.options import LOGGED
-from ranklens.rankers.ranking import Ranking
-from ranklens.rankers.selection import Selection
 from ranklens.summary.segments import Units
 from ranklens.summary.table import Column, Table
 
 Pair = tuple[str, str]
+Bounds = Mapping[tuple[str, str], tuple[Array | float, Array | float]]
+"""By ranker and metric, the least and the most discount for a row at each position."""
+
+
+def clipped_at(weights: Array, clip: float | None) -> Array:
+    return weights if clip is None else np.minimum(weights, clip)
 
 
 def pairs_to_watch(candidates: Sequence[str], baseline: str | None) -> list[Pair]:
@@ -25,108 +31,37 @@ def pairs_to_watch(candidates: Sequence[str], baseline: str | None) -> list[Pair
 
 
 class Extremes:
-    """Running maxima of (λ − λ′) · w per segment, for both orders of each pair."""
+    """Running maxima per segment, for both orders of each pair of rankers."""
 
     def __init__(self, pairs: list[Pair], metrics: Sequence[str], clip: float | None) -> None:
-        self.pairs, self.metrics, self.clip = pairs, metrics, clip
-        self._maxima: dict[Column, Array] = {
-            (ahead, behind, metric): np.zeros(0)
-            for pair in pairs
-            for ahead, behind in (pair, pair[::-1])
-            for metric in metrics
-        }
+        self.pairs = pairs
+        self.metrics = metrics
+        self.clip = clip
+        self._maxima: dict[Column, Array] = {}
 
-    def _contests(
-        self, pairs: Iterable[Pair], segments: int
-    ) -> Iterable[tuple[str, str, int, Array]]:
-        for pair in pairs:
+    def _contests(self, pairs: list[Pair], segments: int) -> Iterator[tuple[str, str, str, Array]]:
+        for pair, metric in product(pairs, self.metrics):
             for ahead, behind in (pair, pair[::-1]):
-                for number, metric in enumerate(self.metrics):
-                    maxima = self._maxima[ahead, behind, metric]
-                    if len(maxima) < segments:
-                        maxima = np.append(maxima, np.zeros(segments - len(maxima)))
-                        self._maxima[ahead, behind, metric] = maxima
-                    yield ahead, behind, number, maxima
+                maxima = self._maxima.get((ahead, behind, metric), np.zeros(0))
+                if len(maxima) < segments:
+                    maxima = np.append(maxima, np.zeros(segments - len(maxima)))
+                    self._maxima[ahead, behind, metric] = maxima
+                yield ahead, behind, metric, maxima
 
-    def meet(
-        self,
-        discounts: Mapping[str, Sequence[Array]],
-        weights: Array,
-        units: Units,
-        pairs: list[Pair] | None = None,
-    ) -> None:
+    def meet(self, pairs: list[Pair], discounts: Discounts, weights: Array, units: Units) -> None:
         weights = clipped_at(weights, self.clip)
-        for ahead, behind, metric, maxima in self._contests(
-            pairs or self.pairs, units.segment_count
-        ):
-            units.raise_to(maxima, (discounts[ahead][metric] - discounts[behind][metric]) * weights)
+        for ahead, behind, metric, maxima in self._contests(pairs, units.segment_count):
+            units.raise_to(maxima, (discounts[ahead, metric] - discounts[behind, metric]) * weights)
 
-    def search(
-        self,
-        orders: Mapping[str, Ranking],
-        looks: Propensities,
-        units: Units,
-        known: tuple[Mapping[str, Sequence[Array]], Array, Units],
-    ) -> None:
-        """Place only the rows that could beat a maximum. Soon there are few or none.
-
-        `known` are rows that already have their discounts, and cost little to try first. A sample
-        goes next, so that even the first batch is not placed whole.
-        """
-        ceiling = clipped_at(looks.ceiling(), self.clip)
-        present = np.flatnonzero(units.total())
-        bounds = {name: [order.bounds(d) for d in order.metrics] for name, order in orders.items()}
-        among = [pair for pair in self.pairs if LOGGED not in pair]
-        for pairs in (*([pair] for pair in self.pairs if LOGGED in pair), among):
-            for step in ("known", "sample", "all"):
-                needed = self._weights_needed(pairs, bounds, len(ceiling), units.segment_count)
-                positions = np.append(ceiling > needed[present].min(axis=0), False)
-                positions[0] = False
-                if not positions.any():
-                    break
-                if step == "known":
-                    self.meet(*known, pairs)
-                    continue
-                names = {name for pair in pairs for name in pair}
-                rows = _rows_at(positions, [orders[n] for n in names - {LOGGED}], step == "sample")
-                weights, of_rows = looks.weights(rows), units.take(rows.impression_index)
-                may_beat_max = weights > needed.take(
-                    of_rows.segments * len(ceiling) + rows.position
-                )
-                if not may_beat_max.all():
-                    chosen = true_rows(may_beat_max)
-                    rows, of_rows = rows.subset(chosen), of_rows.take(chosen)
-                    weights = weights.take(chosen)
-                if len(rows):
-                    discounts = {name: orders[name].discounts(rows) for name in names}
-                    self.meet(discounts, weights, of_rows, pairs)
-
-    def _weights_needed(
-        self,
-        pairs: list[Pair],
-        bounds: Mapping[str, Sequence[tuple[Array | float, Array | float]]],
-        positions: int,
-        segments: int,
-    ) -> Array:
+    def weights_needed(self, pairs: list[Pair], bounds: Bounds, shape: tuple[int, int]) -> Array:
         """For each segment and position, the weight above which a row could beat a maximum."""
-        needed = np.full((segments, positions), np.inf)
-        for ahead, behind, metric, maxima in self._contests(pairs, segments):
-            gap = np.maximum(bounds[ahead][metric][1] - bounds[behind][metric][0], 1e-200)
+        needed = np.full(shape, np.inf)
+        for ahead, behind, metric, maxima in self._contests(pairs, len(needed)):
+            gap = np.maximum(bounds[ahead, metric][1] - bounds[behind, metric][0], 1e-200)
             np.minimum(needed, (maxima[:, None] * (1 + 1e-12) + 1e-50) / gap, out=needed)
+        needed[needed >= (self.clip or np.inf)] = np.inf
         return needed
 
     def table(self) -> Table:
-        return Table.per_segment("max", self._maxima)
-
-
-def _rows_at(positions: Array, candidates: list[Ranking], sample: bool) -> Selection:
-    """The rows at the marked positions. If those are many, only the ones that a candidate moves."""
-    batch = candidates[0].batch
-    wanted = positions.take(
-        batch.position[: len(batch.position) // 16 if sample else None], mode="clip"
-    )
-    if np.count_nonzero(wanted) > len(batch.position) // 8:
-        moved = [order.moved for order in candidates if order.moved is not None]
-        if len(moved) == len(candidates):
-            wanted &= np.logical_or.reduce(moved)
-    return Selection(batch, true_rows(wanted))
+        segments = max(map(len, self._maxima.values()), default=1)
+        return Table.per_segment("max", {c[:3]: c[3] for c in self._contests(self.pairs, segments)})

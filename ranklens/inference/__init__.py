@@ -1,1 +1,1 @@
-"""From a summary to result rows: estimates, verdicts, diagnostics and warnings."""
+"""From a summary to result rows: moments, intervals and the gate's decision."""

@@ -1,4 +1,4 @@
-"""What a summary says for one estimator and one segment."""
+"""What a summary says for one estimator and one segment: values, differences and their spread."""
 
 import math
 from dataclasses import dataclass
@@ -7,43 +7,45 @@ from functools import cached_property
 import numpy as np
 
 from ranklens.arrays import Array
-from ranklens.estimators.terms import family_name
-from ranklens.inference.intervals import IMPRESSIONS, Linearized, Moments, PseudoObservation
+from ranklens.estimators.base import Estimator
+from ranklens.estimators.registry import estimator_named
+from ranklens.inference.intervals import Linearized, Moments, PseudoObservation
 from ranklens.options import LOGGED
 from ranklens.results.base import SegmentLabels
+from ranklens.summary.keys import IMPRESSIONS, TableKey, Weighting, gain
+from ranklens.summary.moments import over_units
 from ranklens.summary.segments import OWN_UNIT
 from ranklens.summary.summary import Summary
-from ranklens.summary.table import Table, merged_moments, moments_of
+from ranklens.summary.table import Column, Table
 
 
 @dataclass(frozen=True)
 class EstimatorStats:
     summary: Summary
-    estimator: str
+    name: str = "ips"
     clipped: bool = False
     segment: int | None = None
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        return estimator_named(self.name, self.summary.settings.of_policies)
+
+    @cached_property
+    def weighting(self) -> Weighting:
+        per_segment = self.estimator.pooled and self.segment is not None
+        return Weighting(self.estimator.terms_of, self.clipped, per_segment)
 
     @property
     def labels(self) -> SegmentLabels | None:
         if self.segment is None:
             return None
-        return dict(
-            zip(
-                self.summary.settings.by,
-                self.summary.aggregates.segments[self.segment],
-                strict=True,
-            )
-        )
+        labels = self.summary.aggregates.segments[self.segment]
+        return dict(zip(self.summary.settings.by, labels, strict=True))
 
-    def _table(self, name: str, clipped: bool | None = None) -> Table | None:
+    def _table(self, name: str, weighting: Weighting | None = None) -> Table | None:
         """None if nothing was ever added to it."""
-        clipped = self.clipped if clipped is None else clipped
-        name = f"{family_name(self.estimator, clipped, self.segment is not None)}/{name}"
-        return (
-            self.summary.table(name, self.segment)
-            if name in self.summary.aggregates.tables
-            else None
-        )
+        table = self.summary.aggregates.tables.get(TableKey(name, weighting or self.weighting))
+        return table and table.of(self.segment)
 
     @cached_property
     def traffic(self) -> Table:
@@ -54,86 +56,50 @@ class EstimatorStats:
         return round(self.traffic.total("impressions"))
 
     @cached_property
-    def sample(self) -> Moments:
-        units, own, buckets = (
-            self.summary.table("units", self.segment),
-            self._table("terms"),
-            self._table("buckets"),
-        )
-        columns = (own or self.summary.aggregates.tables["ips/terms"]).columns
-        size = len(columns) + 1
+    def moments(self) -> Moments:
+        units, own = self.summary.table("units", self.segment), self._table("terms")
+        terms = (own or self.summary.aggregates.tables[TableKey("terms", Weighting())]).columns
+        size = len(terms) + 1
+        merged = over_units(units, own, self._table("buckets"), size)
         alone = units.own_keys == OWN_UNIT
-        # Impressions with terms, those without, and buckets; each with the impressions as term 0.
-        rows = np.zeros((3, 1 + size + size * size))
-        if own and len(own.values):
-            rows[0, 0], rows[0, 2 : 1 + size] = own.values[0, 0], own.values[0, 1:size]
-            rows[0, 1 + size :].reshape(size, size)[1:, 1:] = own.values[0, size:].reshape(
-                size - 1, -1
-            )
-        rows[1, 0], rows[:2, 1] = units[IMPRESSIONS][alone].sum() - rows[0, 0], 1
-        if not alone.all():
-            sums = np.zeros((size, OWN_UNIT + 1))
-            sums[0, units.own_keys] = units[IMPRESSIONS]
-            if buckets:
-                sums[1:, buckets.own_keys] = [buckets[column] for column in columns]
-            rows[2] = moments_of(sums[:, units.own_keys[~alone]])
-        merged = merged_moments(rows, np.array([0, 3]), size)[0]
+        squared_sizes = float((units["impressions"] ** np.where(alone, 1, 2)).sum())
         return Moments(
-            {column: number for number, column in enumerate((IMPRESSIONS, *columns))},
-            float(merged[0]),
-            merged[1 : 1 + size],
-            merged[1 + size :].reshape(size, size),
-            None
-            if alone.all()
-            else self.impressions**2 / float((units[IMPRESSIONS] ** np.where(alone, 1, 2)).sum()),
-            self._fit_errors(columns),
+            columns={term: number for number, term in enumerate((IMPRESSIONS, *terms))},
+            count=float(merged[0]),
+            mean=merged[1 : 1 + size],
+            products=merged[1 + size :].reshape(size, size),
+            effective_count=None if alone.all() else self.impressions**2 / squared_sizes,
+            fit_errors=np.pad(self._fit_errors(terms), ((0, 0), (1, 0))),
         )
 
-    def _fit_errors(self, columns: tuple[tuple[str, ...], ...]) -> Array:
-        errors, gradient = [np.zeros((0, len(columns) + 1))], self._table("gradient")
-        if gradient:
+    def _fit_errors(self, terms: tuple[Column, ...]) -> Array:
+        errors = [np.zeros((0, len(terms)))]
+        if gradient := self._table("gradient"):
             curves = (self.summary.settings.propensities or {})["curves"]
             places, numbers = np.divmod(gradient.own_keys, len(curves))
-            slopes = np.array([np.zeros(len(places)), *(gradient[column] for column in columns)]).T
             for number in np.unique(numbers).tolist():
                 if loadings := curves[number].get("loadings"):
                     own = numbers == number
-                    errors.append(
-                        np.array(loadings).take(places[own] - 1, axis=0, mode="clip").T
-                        @ slopes[own]
-                    )
+                    at_places = np.array(loadings).take(places[own] - 1, axis=0, mode="clip")
+                    errors.append(at_places.T @ gradient.ordered(terms)[own])
         return np.concatenate(errors)
 
-    def denominator(self, sample: Moments, ranker: str) -> Linearized:
-        if self.estimator != "snips":
-            return sample.term(*IMPRESSIONS)
-        return (
-            sample.term("weight", ranker)
-            if self.summary.settings.randomised_candidates
-            else sample.term("reward")
-        )
+    def denominator(self, moments: Moments, ranker: str) -> Linearized:
+        return moments.term(self.estimator.denominator(ranker))
 
-    @staticmethod
-    def _gain_over_logged(sample: Moments, ranker: str, metric: str) -> Linearized:
-        return sample.term("gain", ranker, metric) * (ranker != LOGGED)
+    def value(self, moments: Moments, ranker: str, metric: str) -> Linearized:
+        total = moments.term(gain(LOGGED, metric)) + _over_logged(moments, ranker, metric)
+        return total / self.denominator(moments, ranker)
 
-    def value(self, sample: Moments, ranker: str, metric: str) -> Linearized:
-        gain = sample.term("gain", LOGGED, metric) + self._gain_over_logged(sample, ranker, metric)
-        return gain / self.denominator(sample, ranker)
-
-    def difference(self, sample: Moments, ranker: str, baseline: str, metric: str) -> Linearized:
-        if self.estimator == "snips" and self.summary.settings.randomised_candidates:
-            return self.value(sample, ranker, metric) - self.value(sample, baseline, metric)
-        gap = self._gain_over_logged(sample, ranker, metric) - self._gain_over_logged(
-            sample, baseline, metric
-        )
+    def difference(self, moments: Moments, ranker: str, baseline: str, metric: str) -> Linearized:
+        if self.estimator.denominator(ranker) != self.estimator.denominator(baseline):
+            return self.value(moments, ranker, metric) - self.value(moments, baseline, metric)
+        gap = _over_logged(moments, ranker, metric) - _over_logged(moments, baseline, metric)
+        _, worst, best = self.pseudo_observation(ranker, baseline, metric)
         # Rankers that agree on every shown row differ by exactly 0, not by rounding.
-        pseudo_observation = self.pseudo_observation(ranker, baseline, metric)
-        return (
-            gap
-            * bool(pseudo_observation.worst or pseudo_observation.best)
-            / self.denominator(sample, ranker)
-        )
+        if not (worst or best) and abs(gap.value) <= 1e-9 * self.typical_reward:
+            gap *= 0
+        return gap / self.denominator(moments, ranker)
 
     @cached_property
     def typical_reward(self) -> float:
@@ -149,12 +115,10 @@ class EstimatorStats:
 
     def pseudo_observation(self, ranker: str, baseline: str, metric: str) -> PseudoObservation:
         assert self._extremes
-        worst, best = (
-            self._extremes.total(baseline, ranker, metric),
-            self._extremes.total(ranker, baseline, metric),
-        )
         return PseudoObservation(
-            ("gain", ranker, metric), -worst * self.typical_reward, best * self.typical_reward
+            gain(ranker, metric),
+            worst=-self._extremes.total(baseline, ranker, metric) * self.typical_reward,
+            best=self._extremes.total(ranker, baseline, metric) * self.typical_reward,
         )
 
     @cached_property
@@ -162,7 +126,7 @@ class EstimatorStats:
         return self._table("weights")
 
     def _weight_total(self, name: str, ranker: str) -> float:
-        own = (ranker,) if self.summary.settings.randomised_candidates else ()
+        own = (ranker,) if self.summary.settings.of_policies else ()
         return self._weights.total(name, *own) if self._weights else 0.0
 
     def ess(self, ranker: str) -> float:
@@ -177,17 +141,17 @@ class EstimatorStats:
 
     def reranks(self, ranker: str, but_for: float = 0.05) -> bool:
         """Whether it knows only the shown rows, but for this share of the impressions."""
-        if ranker == LOGGED or self.summary.settings.randomised_candidates:
+        if ranker == LOGGED or self.summary.settings.of_policies:
             return False
-        coverage = self.summary.aggregates.tables["coverage"]
+        coverage = self.summary.table("coverage")
         return coverage.total("knows_unshown", ranker) <= but_for * coverage.total("impressions")
 
     def unshown_discount(self, ranker: str, metric: str) -> float:
         """Summed over the impressions: the discount on places whose document was not shown."""
-        if self.summary.settings.randomised_candidates:
+        if self.summary.settings.of_policies:
             return 0.0
         total = self.traffic.total("unshown", ranker, metric)
-        if never_shown := self._table("unshown", clipped=False):
+        if never_shown := self._table("unshown", self.weighting._replace(clipped=False)):
             total = min(total, never_shown.total(ranker, metric))
         return total if total > 1e-9 * self.traffic.total("offered", metric) else 0.0
 
@@ -196,6 +160,10 @@ class EstimatorStats:
             return None
         unshown = self.unshown_discount(ranker, metric)
         return min(1.0, unshown / self.traffic.total("offered", metric)) if unshown else 0.0
+
+
+def _over_logged(moments: Moments, ranker: str, metric: str) -> Linearized:
+    return moments.term(gain(ranker, metric)) * (0 if ranker == LOGGED else 1)
 
 
 def defined(value: float) -> float | None:

@@ -62,7 +62,7 @@ class Gate:
         judged = [
             e
             for e in view.evidence
-            if e.estimator == view.estimators[0] and (e.segment is None or self.each_segment)
+            if e.name == view.estimators[0] and (e.segment is None or self.each_segment)
         ]
         confidence = view.confidence.shared_by(len(judged) * len(view.challengers))
         placebo = None if self.trust_propensities else placebo_lift(view.summary, view.metrics[0])
@@ -102,18 +102,20 @@ class _Trial:
         """The difference plus the margin, which passes at 0 or above."""
         evidence = self.evidence
 
-        def statistic(sample: Moments) -> Linearized:
-            allowance = evidence.value(sample, self.baseline, self.metric) * margin.relative
-            total = evidence.difference(sample, self.ranker, self.baseline, self.metric) + allowance
+        def statistic(moments: Moments) -> Linearized:
+            allowance = evidence.value(moments, self.baseline, self.metric) * margin.relative
+            total = (
+                evidence.difference(moments, self.ranker, self.baseline, self.metric) + allowance
+            )
             return replace(total, value=total.value + margin.absolute)
 
         pseudo_observation = evidence.pseudo_observation(self.ranker, self.baseline, self.metric)
-        return interval(evidence.sample, statistic, self.confidence, pseudo_observation)
+        return interval(evidence.moments, statistic, self.confidence, pseudo_observation)
 
     def _unshown(self, ranker: str) -> float:
         """What the ranker's value gains per unit of its unshown documents' attractiveness."""
-        sample = self.evidence.sample
-        size = self.evidence.denominator(sample, ranker).value * sample.count
+        moments = self.evidence.moments
+        size = self.evidence.denominator(moments, ranker).value * moments.count
         return self.evidence.unshown_discount(ranker, self.metric) / size if size else 0.0
 
     def judged(self) -> Comparison:
@@ -146,7 +148,7 @@ class _Trial:
             remarks.append(f"It breaks even if unshown documents have attractiveness {even:.3g}.")
 
         reasons = [*holds, *([reason] if reason else [])]
-        base = self.evidence.value(self.evidence.sample, self.baseline, self.metric).value
+        base = self.evidence.value(self.evidence.moments, self.baseline, self.metric).value
         return replace(
             row,
             verdict=verdict,
@@ -164,7 +166,7 @@ class _Trial:
         """The verdict and its reason. Each ranker is credited for its unshown documents only where
         that counts against the verdict."""
         if row.ci_low is None:
-            return "inconclusive", "too_few_units" if self.evidence.sample.count < 2 else None
+            return "inconclusive", "too_few_units" if self.evidence.moments.count < 2 else None
         if row.ci_low - their_credit > 0:
             return "better", None
         if slack.low - their_credit * (1 - self.margin.relative) >= 0:
@@ -180,14 +182,15 @@ class _Trial:
         summary, holds = self.evidence.summary, {}
         if not self.evidence.traffic.total("rewarded_rows"):
             holds["no_rewards"] = "The log has no rewards, so it is no evidence."
-        if coverage := summary.aggregates.tables.get("coverage"):
+        if not summary.settings.of_policies:
+            coverage = summary.table("coverage")
             for name in (self.baseline, self.ranker):
-                lacking = coverage.total("lacking", name)
-                if lacking and lacking == coverage.total("impressions"):
+                missing = coverage.total("missing", name)
+                if missing and missing == coverage.total("impressions"):
                     holds["missing"] = f"{name} ranks nothing in any impression. Check its ids."
-                elif lacking and not summary.settings.missing:
+                elif missing and not summary.settings.missing:
                     holds["missing"] = (
-                        f"{name} ranks nothing in {wording.counted(lacking, 'impression')}. Say "
+                        f"{name} ranks nothing in {wording.counted(missing, 'impression')}. Say "
                         "what happens there with --missing logged or --missing zero."
                     )
         for name, suspect in ((self.ranker, 1), (self.baseline, -1)):  # each way favours a pass

@@ -9,9 +9,8 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.inference.distributions import critical_value, sequential_critical_value
+from ranklens.summary.keys import IMPRESSIONS, Term
 from ranklens.summary.table import Column
-
-IMPRESSIONS: Column = ("impressions",)
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Moments:
     effective_count: float | None  # of equal clusters; None if each impression is a unit
     fit_errors: Array  # how each independent error of fitted propensities moves the terms' sums
 
-    def term(self, *column: str) -> Linearized:
+    def term(self, column: Term) -> Linearized:
         gradient = np.zeros(len(self.mean))
         gradient[self.columns[column]] = 1
         return Linearized(float(self.mean[self.columns[column]]), gradient)
@@ -61,7 +60,7 @@ class Moments:
         fitting = self.fit_errors @ gradient / self.count
         return math.sqrt(sampling + fitting @ fitting)
 
-    def with_impression(self, column: Column, worth: float) -> "Moments":
+    def with_impression(self, column: Term, worth: float) -> "Moments":
         """With one more impression, whose only term is this one."""
         terms = np.zeros(len(self.mean))
         terms[[self.columns[IMPRESSIONS], self.columns[column]]] = 1, worth
@@ -85,15 +84,15 @@ class Confidence:
     def shared_by(self, tests: int) -> "Confidence":
         return replace(self, alpha=self.alpha / tests)
 
-    def multiplier(self, sample: Moments) -> float:
+    def multiplier(self, moments: Moments) -> float:
         fixed = critical_value(self.alpha)
-        if (effective := sample.effective_count) and sample.count > 1:
+        if (effective := moments.effective_count) and moments.count > 1:
             # A large cluster pulls the estimate to itself, which hides its own error.
-            leverage = (1 - 1 / sample.count) / (1 - 1 / effective)
+            leverage = (1 - 1 / moments.count) / (1 - 1 / effective)
             fixed = critical_value(self.alpha, max(1, round(effective) - 1)) * math.sqrt(leverage)
         if self.horizon is None:
             return fixed
-        impressions = sample.term(*IMPRESSIONS).value * sample.count
+        impressions = moments.term(IMPRESSIONS).value * moments.count
         small_sample = fixed / critical_value(self.alpha)
         return sequential_critical_value(self.alpha, impressions, self.horizon) * small_sample
 
@@ -101,13 +100,13 @@ class Confidence:
 class PseudoObservation(NamedTuple):
     """The worst and the best that one more reward could have added to a term."""
 
-    column: Column
+    column: Term
     worst: float
     best: float
 
 
 def interval(
-    sample: Moments,
+    moments: Moments,
     statistic: Callable[[Moments], Linearized],
     confidence: Confidence,
     pseudo_observation: PseudoObservation | None = None,
@@ -117,13 +116,13 @@ def interval(
     Weighted rewards are skewed: a log that by chance lacks its rare, heavy rewards shows too low
     a value and too small a spread at once.
     """
-    multiplier = confidence.multiplier(sample)
-    quantity = statistic(sample)
-    error = sample.std_error(quantity)
+    multiplier = confidence.multiplier(moments)
+    quantity = statistic(moments)
+    error = moments.std_error(quantity)
     low, high = quantity.value - multiplier * error, quantity.value + multiplier * error
     if pseudo_observation and not math.isnan(error):
-        worse = sample.with_impression(pseudo_observation.column, pseudo_observation.worst)
-        better = sample.with_impression(pseudo_observation.column, pseudo_observation.best)
+        worse = moments.with_impression(pseudo_observation.column, pseudo_observation.worst)
+        better = moments.with_impression(pseudo_observation.column, pseudo_observation.best)
         lower, higher = statistic(worse), statistic(better)
         low = min(low, lower.value - multiplier * worse.std_error(lower))
         high = max(high, higher.value + multiplier * better.std_error(higher))

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from ranklens.estimators.probability import mean_weight
 from ranklens.inference.estimator_stats import EstimatorStats, defined
 from ranklens.inference.intervals import Confidence, Linearized, Moments, interval
-from ranklens.options import LOGGED
+from ranklens.options import LOGGED, PLACEBO
 from ranklens.results.estimates import Comparison, Estimate
+from ranklens.summary.keys import IMPRESSIONS
+from ranklens.summary.keys import gain as gain_of
 from ranklens.summary.summary import Summary
 
 
@@ -53,12 +56,12 @@ def estimates(view: View) -> list[Estimate]:
 def _estimate(
     evidence: EstimatorStats, ranker: str, metric: str, confidence: Confidence
 ) -> Estimate:
-    found = interval(evidence.sample, lambda s: evidence.value(s, ranker, metric), confidence)
+    found = interval(evidence.moments, lambda s: evidence.value(s, ranker, metric), confidence)
     value, error, low, high = map(defined, found)
     return Estimate(
         ranker,
         metric,
-        evidence.estimator,
+        evidence.name,
         evidence.labels,
         value,
         error,
@@ -76,24 +79,24 @@ def _estimate(
 def comparison(
     evidence: EstimatorStats, ranker: str, baseline: str, metric: str, confidence: Confidence
 ) -> Comparison:
-    def difference(sample: Moments) -> Linearized:
-        return evidence.difference(sample, ranker, baseline, metric)
+    def difference(moments: Moments) -> Linearized:
+        return evidence.difference(moments, ranker, baseline, metric)
 
-    def lift(sample: Moments) -> Linearized:
-        return difference(sample) / evidence.value(sample, baseline, metric)
+    def lift(moments: Moments) -> Linearized:
+        return difference(moments) / evidence.value(moments, baseline, metric)
 
     pseudo_observation = evidence.pseudo_observation(ranker, baseline, metric)
     value, error, low, high = map(
-        defined, interval(evidence.sample, difference, confidence, pseudo_observation)
+        defined, interval(evidence.moments, difference, confidence, pseudo_observation)
     )
     share, _, share_low, share_high = map(
-        defined, interval(evidence.sample, lift, confidence, pseudo_observation)
+        defined, interval(evidence.moments, lift, confidence, pseudo_observation)
     )
     return Comparison(
         ranker,
         baseline,
         metric,
-        evidence.estimator,
+        evidence.name,
         evidence.labels,
         value,
         error,
@@ -116,23 +119,23 @@ def comparisons(view: View) -> list[Comparison]:
 
 def placebo_lift(summary: Summary, metric: str) -> float | None:
     """The lift of a ranker with all documents tied, if it beats `logged` at 99.9% confidence."""
-    if summary.settings.randomised_candidates:
+    if summary.settings.of_policies:
         return None
-    sample = EstimatorStats(summary, "ips").sample
+    moments = EstimatorStats(summary, "ips").moments
     gain = interval(
-        sample, lambda s: s.term("placebo", metric) / s.term("impressions"), Confidence(0.001)
+        moments, lambda s: s.term(gain_of(PLACEBO, metric)) / s.term(IMPRESSIONS), Confidence(0.001)
     )
-    logged = (sample.term("gain", LOGGED, metric) / sample.term("impressions")).value
+    logged = (moments.term(gain_of(LOGGED, metric)) / moments.term(IMPRESSIONS)).value
     return gain.value / max(logged, 1e-12) if gain.low > 1e-9 * logged and gain.low > 0 else None
 
 
 def odd_mean_weight(summary: Summary, ranker: str) -> float | None:
     """A randomised ranker's mean weight, if it is clearly not the 1 that a policy's is."""
-    if not summary.settings.randomised_candidates:
+    if not summary.settings.of_policies:
         return None
-    sample = EstimatorStats(summary, "ips").sample
+    moments = EstimatorStats(summary, "ips").moments
     mean = interval(
-        sample, lambda s: s.term("weight", ranker) / s.term("impressions"), Confidence(0.001)
+        moments, lambda s: s.term(mean_weight(ranker)) / s.term(IMPRESSIONS), Confidence(0.001)
     )
     # Rare large weights often leave the mean a little low.
     return mean.value if mean.low > 1.01 or mean.high < 0.8 else None

@@ -29,9 +29,7 @@ def _gain_over_logged(cells: Table, ranker: str, metric: str) -> Array:
 
 
 def sensitivity(view: View) -> list[Sensitivity]:
-    if view.summary.settings.randomised_candidates or not view.evidence[0].traffic.total(
-        "rewarded_rows"
-    ):
+    if view.summary.settings.of_policies or not view.evidence[0].traffic.total("rewarded_rows"):
         return []
     (cells, weights), metric = _cells(view.summary), view.metrics[0]
     estimator = "snips" if view.estimators[0] == "snips" else "ips"
@@ -69,7 +67,7 @@ def weight_stats(summary: Summary) -> Weights:
     clip = summary.settings.clip
     evidence = EstimatorStats(summary, "ips", clip is not None)
     count = round(evidence.traffic.total("rewarded_rows"))
-    if summary.settings.randomised_candidates or not count:
+    if summary.settings.of_policies or not count:
         return Weights(
             count, min(map(evidence.ess, [LOGGED, *summary.settings.rankers])), None, None, None
         )
@@ -97,9 +95,7 @@ def _histogram(weights: Array, rows: Array) -> list[WeightBin]:
 
 def clip_ladder(view: View) -> list[ClipStep]:
     summary, metric = view.summary, view.metrics[0]
-    if summary.settings.randomised_candidates or not view.evidence[0].traffic.total(
-        "rewarded_rows"
-    ):
+    if summary.settings.of_policies or not view.evidence[0].traffic.total("rewarded_rows"):
         return []
     cells, weights = _cells(summary)
     round_numbers = [digit * 10.0**power for power in range(12) for digit in (1, 2, 5)]

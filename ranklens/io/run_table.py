@@ -15,12 +15,6 @@ UNRANKED = 1 << 22
 """The index, in a ranker's order, of a document that it does not rank."""
 
 
-def set_digests(mixed_sums: Array, sizes: Array) -> Array:
-    """One key for each set of documents, from the sum of their mixed keys and their count."""
-    digests: Array = mixed_sums + sizes.astype(np.uint64)
-    return digests
-
-
 @dataclass(frozen=True)
 class RunLists:
     """One run's lists, each from its best document down."""
@@ -55,17 +49,13 @@ class RunLists:
         """A key for each document in its list."""
         return pair_keys(np.repeat(self.keys, np.diff(self.starts)), self.docs)
 
-    def digests(self) -> Array:
-        return set_digests(ragged.sums(mix(self.docs), self.starts), np.diff(self.starts))
-
 
 class RunTable:
     """Runs with the same kind of key, behind one index, so that a row is looked up once for all.
 
     `lists` and `pairs` give the entry of a list and of a document in it. The other arrays hold,
     for each run, a value per entry; their last is that of a key that no run has. A table that
-    is `reused` for many batches is worth making smaller. `digests` holds each list's set of
-    documents, or 0 where the runs differ in it.
+    is `reused` for many batches is worth making smaller.
     """
 
     def __init__(self, runs: Mapping[str, RunLists], reused: bool = False) -> None:
@@ -80,14 +70,6 @@ class RunTable:
             self.first[name] = _spread(run.first, own_pairs, len(all_pairs), UNRANKED)
             if run.tied is not None:
                 self.tied[name] = _spread(run.tied, own_pairs, len(all_pairs), 1)
-        self.shortest = max(int(np.diff(run.starts).min(initial=UNRANKED)) for run in runs.values())
-        digests = np.array(
-            [
-                _spread(run.digests(), own, len(list_keys), 0)
-                for run, own in zip(runs.values(), lists, strict=True)
-            ]
-        )
-        self.digests = digests[0] * (digests == digests[0]).all(axis=0)
         if reused and len(all_pairs):
             self._share_entries(all_pairs)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ranklens.options.delivery import Delivery
 from ranklens.options.fitting import FittingOptions
 from ranklens.options.limits import MAX_IMPRESSION_ROWS, MAX_POSITION, MAX_SEGMENTS
-from ranklens.options.method import LOGGED, MethodOptions
+from ranklens.options.method import LOGGED, PLACEBO, MethodOptions
 from ranklens.options.reading import ReadingOptions
 from ranklens.options.running import RunningOptions
 from ranklens.options.spec import ALL, Declared, Spec, flag, option
@@ -16,6 +16,7 @@ __all__ = [
     "MAX_IMPRESSION_ROWS",
     "MAX_POSITION",
     "MAX_SEGMENTS",
+    "PLACEBO",
     "Declared",
     "Delivery",
     "Options",

@@ -7,6 +7,7 @@ from typing import Any
 from ranklens.options.spec import BIAS, ESTIMATING, GATE, METHOD, RANKERS, Declared, option
 
 LOGGED = "logged"
+PLACEBO = "(placebo)"  # the two rankers that every estimate has
 
 
 # fmt: off
@@ -31,9 +32,10 @@ class MethodOptions(Declared):
     eta: float | None = option(
         float, "X", "Users look at position r with chance r^-X, its propensity.",
         BIAS, commands=ESTIMATING, between=(0, 10))
-    propensities: str | None = option(
-        str, "LIST|FILE", "The chance of looking at each position: 1,0.6,0.4 or a file, such as "
-        "`ranklens propensity --output` writes.", BIAS, commands=ESTIMATING)
+    propensities: object = option(
+        object, "LIST|FILE", "The chance of looking at each position: 1,0.6,0.4 or a file, such as "
+        "`ranklens propensity --output` writes.", BIAS, commands=ESTIMATING,
+        annotation="Path | ArrayLike | PropensityResult")
     baseline: str = option(
         str, "NAME", "The ranker to beat. Default: logged, the order that was shown.",
         GATE, LOGGED, commands=("compare",))
@@ -52,7 +54,7 @@ class MethodOptions(Declared):
         str, "NAME", "ips (corrected reward per impression), snips (the same as a share of all "
         "corrected reward) or pooled (ips, with propensities averaged per query and document). "
         "Default: ips and snips.",
-        METHOD, commands=ESTIMATING, repeats=True, choices=("ips", "snips", "pooled"))
+        METHOD, commands=ESTIMATING, repeats=True)
     clip: float | None = option(
         float, "X", "Cap each weight, 1 / propensity, at X: less noise, some bias.",
         METHOD, commands=ESTIMATING, between=(1, math.inf))

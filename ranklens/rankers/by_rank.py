@@ -1,4 +1,4 @@
-"""A candidate given as a rank per row."""
+"""A candidate given as a rank per row. Numbers that it skips stand for unlogged documents."""
 
 from functools import cached_property
 
@@ -10,15 +10,13 @@ from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.run_table import UNRANKED
 from ranklens.metrics import Discount
-from ranklens.rankers.ranking import Candidate
+from ranklens.rankers.ranking import Candidate, Indices
 from ranklens.rankers.selection import Selection
 
 
 class RankRanking(Candidate):
-    def __init__(
-        self, batch: Batch, discounts: list[Discount], keep_logged: bool, column: str
-    ) -> None:
-        super().__init__(batch, discounts, keep_logged)
+    def __init__(self, batch: Batch, keep_logged: bool, column: str) -> None:
+        super().__init__(batch, keep_logged)
         self.ranks = batch.values[f"rank:{column}"]
         self.first: Array | None = None
         self.ranks_all_in_used_positions = _surely_permutations(self.ranks, batch)
@@ -52,12 +50,12 @@ class RankRanking(Candidate):
         self.first, self.tied = np.empty_like(ahead), np.empty_like(tied)
         self.first[order], self.tied[order] = np.where(unranked, UNRANKED, ahead), tied
         if unranked.any():
-            self.note_unranked(Selection(batch), self.ranks == UNSHOWN)
+            self.note_unranked(self.ranks == UNSHOWN)
         outside = (skipped > 0) | ((batch.position == UNSHOWN) & (self.ranks != UNSHOWN))
         self.knows_unshown = int(np.count_nonzero(batch.per_impression(outside)))
         self.ranks_all_in_used_positions = not (self.knows_unshown or unranked.any())
 
-    def indices(self, rows: Selection) -> tuple[Array, Array | None]:
+    def find_indices(self, rows: Selection) -> Indices:
         if self.first is None:
             return rows.take(self.ranks) - 1, None
         return rows.take(self.first), rows.take(self.tied)
@@ -69,7 +67,7 @@ class RankRanking(Candidate):
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:
             return None
-        return self.unshown_of_whole_list(discount, self.length, Selection(self.batch))
+        return self.unshown_of_whole_list(discount, self.length)
 
 
 def _surely_permutations(ranks: Array, batch: Batch) -> bool:

@@ -1,4 +1,4 @@
-"""A candidate given as a score per row."""
+"""A candidate given as a score per row: a row's index is how many in its impression beat it."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,7 +11,7 @@ from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.run_table import UNRANKED
 from ranklens.metrics import Discount
-from ranklens.rankers.ranking import Candidate
+from ranklens.rankers.ranking import Candidate, Indices
 from ranklens.rankers.selection import Selection
 
 _GRID_CELLS = 1 << 18
@@ -20,21 +20,19 @@ _COMPARISONS_PER_SORTED_ROW = 40
 
 
 class ScoreRanking(Candidate):
-    def __init__(
-        self, batch: Batch, discounts: list[Discount], keep_logged: bool, column: str
-    ) -> None:
-        super().__init__(batch, discounts, keep_logged)
+    def __init__(self, batch: Batch, keep_logged: bool, column: str) -> None:
+        super().__init__(batch, keep_logged)
         self.scores = batch.values[f"score:{column}"]
         self.complete = not np.isnan(self.scores.max())
         if not self.complete:
-            self.note_unranked(Selection(batch), np.isnan(self.scores))
+            self.note_unranked(np.isnan(self.scores))
         self.ranks_all_in_used_positions = self.complete and batch.all_shown
         if not batch.all_shown:
             scored = (batch.position == UNSHOWN) & ~np.isnan(self.scores)
             self.unshown_rows = Selection(batch, np.flatnonzero(scored))
             self.knows_unshown = len(ragged.runs_in(self.unshown_rows.impression_index)) - 1
 
-    def indices(self, rows: Selection) -> tuple[Array, Array | None]:
+    def find_indices(self, rows: Selection) -> Indices:
         ahead, tied = rows_ahead(self.scores, rows)
         if not self.complete:
             unranked = np.isnan(rows.take(self.scores))
@@ -56,7 +54,7 @@ class ScoreRanking(Candidate):
         if not self.knows_unshown:
             return None
         rows = self.unshown_rows
-        taken = self.slots.discounts(discount, *self.indices(rows), rows.broadcast, used_only=True)
+        taken = self.used.discounts(discount, *self.indices(rows), rows.broadcast, used_only=True)
         return rows.per_impression(taken)
 
 

@@ -1,4 +1,4 @@
-"""The candidates that the options name."""
+"""The candidates that the options name, and the kind of ranking that each one makes."""
 
 import os
 import re
@@ -7,11 +7,11 @@ from typing import Any
 
 from ranklens.errors import RanklensError, quote, redact
 from ranklens.io.batch import Batch
-from ranklens.metrics import Discount
-from ranklens.options import LOGGED, Options
+from ranklens.options import LOGGED, PLACEBO, Options
 from ranklens.rankers.by_rank import RankRanking
 from ranklens.rankers.by_run import RunLookup, RunRanking
 from ranklens.rankers.by_score import ScoreRanking
+from ranklens.rankers.placebo import Placebo
 from ranklens.rankers.ranking import Ranking
 
 
@@ -21,6 +21,11 @@ class Ranker:
     kind: str  # score, rank, run or probability
     source: Any  # a column's name, a run's path or table, or a constant probability
 
+    @property
+    def column(self) -> str:
+        """The log's column that gives it, if one does."""
+        return self.source if self.kind != "run" and isinstance(self.source, str) else ""
+
 
 def named_candidates(options: Options) -> list[Ranker]:
     rankers = [
@@ -28,7 +33,7 @@ def named_candidates(options: Options) -> list[Ranker]:
         for kind in ("score", "rank", "run", "probability")
         for given in getattr(options, kind)
     ]
-    names = [LOGGED]
+    names = [LOGGED, PLACEBO]
     for ranker in rankers:
         if ranker.name in names:
             raise RanklensError(
@@ -66,31 +71,24 @@ def _ranker(kind: str, given: Any) -> Ranker:
         file = os.path.basename(redact(source).rstrip("/"))
         stem = os.path.splitext(re.sub(r"\.(gz|zst|bz2)$", "", file))[0]
         return Ranker(name or stem or "run", kind, source)
-    if kind == "probability" and (
-        number := re.fullmatch(r"(-?[\d.]+(?:e-?\d+)?)(?:/([1-9]\d*))?", source)
-    ):
-        chance = (
-            float(number[1]) / int(number[2] or 1)
-            if number[1].count(".") < 2 and number[1].strip("-.")
-            else -1
-        )
-        if not 0 <= chance <= 1:
+    number = re.fullmatch(r"(-?(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)(?:/([1-9]\d*))?", source)
+    if kind == "probability" and number:
+        probability = float(number[1]) / int(number[2] or 1)
+        if not 0 <= probability <= 1:
             raise RanklensError(f"--probability {source} is not a probability in [0, 1].")
-        return Ranker(name or source, kind, chance)
+        return Ranker(name or source, kind, probability)
     return Ranker(name or source, kind, source)
 
 
-def orders_of(
-    batch: Batch, rankers: list[Ranker], discounts: list[Discount], keep_logged: bool
-) -> dict[str, Ranking]:
-    """The logged order and each candidate's."""
-    orders = {LOGGED: Ranking(batch, discounts)}
+def rankings_of(batch: Batch, rankers: list[Ranker], keep_logged: bool) -> dict[str, Ranking]:
+    """The logged order, each candidate's, and the placebo's."""
+    rankings = {LOGGED: Ranking(batch)}
     lookups = [RunLookup(batch, keyed_by) for keyed_by in batch.runs]
     for ranker in rankers:
         if ranker.kind == "run":
             lookup = next(lookup for lookup in lookups if ranker.name in lookup.table.runs)
-            orders[ranker.name] = RunRanking(batch, discounts, keep_logged, ranker.name, lookup)
+            rankings[ranker.name] = RunRanking(batch, keep_logged, ranker.name, lookup)
         else:
             by_column = ScoreRanking if ranker.kind == "score" else RankRanking
-            orders[ranker.name] = by_column(batch, discounts, keep_logged, ranker.source)
-    return orders
+            rankings[ranker.name] = by_column(batch, keep_logged, ranker.column)
+    return rankings | {PLACEBO: Placebo(batch)}

@@ -1,8 +1,8 @@
-"""What every kind of ranker tells about a batch, and the order that was shown."""
+"""What every kind of ranker tells about a batch: each row's place, and so its discount."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,34 +14,38 @@ from ranklens.metrics import Discount
 from ranklens.rankers.selection import Selection
 from ranklens.rankers.used_positions import UsedPositions, look_up
 
+Indices = tuple[Array, Array | None]
+"""For each row, the index in the ranker's order where its tie begins, and the tie's size."""
 
-@dataclass(frozen=True)
-class Exposure:
+
+class Exposure(NamedTuple):
     """The documents of a ranker's lists, shown or not, with their discounts."""
 
     impression_index: Array
     docs: Array
-    discounts: list[Array]
+    discounts: Array
 
 
 class Ranking:
     """The logged order, and the defaults of every other."""
 
-    lacking: Array | None = None  # the impressions where it ranks nothing
+    is_missing: Array | None = None  # the impressions where it ranks nothing
     unranked_rows = 0  # shown rows that it leaves out, in the other impressions
     knows_unshown = 0  # the impressions in which it ranks more than the shown rows
 
-    def __init__(self, batch: Batch, discounts: list[Discount]) -> None:
+    def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self.metrics = discounts
-        self.slots = UsedPositions.of(batch)
+        self.used = UsedPositions.of(batch)
 
-    def discounts(self, rows: Selection) -> list[Array]:
-        """Each row's discount under each metric."""
-        return [look_up(d.values, d, rows.position, rows.broadcast) for d in self.metrics]
+    def discounts(self, rows: Selection, discount: Discount) -> Array:
+        return look_up(discount.values, discount, rows.position, rows.broadcast)
 
     def places(self, rows: Selection) -> Array:
         return rows.position
+
+    def offered(self, discount: Discount) -> Array:
+        """Per impression, the discount on all the positions that it used."""
+        return self.used.filled(discount, self.batch.shown)
 
     def bounds(self, discount: Discount) -> tuple[Array | float, Array | float]:
         """The least and the most discount that a row at each position can get."""
@@ -57,65 +61,67 @@ class Ranking:
         """Per impression, the discount on used positions where it puts an unshown document."""
         return None
 
-    def exposure(self) -> Exposure | None:
+    def exposure(self, discount: Discount) -> Exposure | None:
         """None if its lists hold only the batch's rows."""
         return None
 
 
 class Candidate(Ranking, ABC):
+    """A ranker that gives each row an index in its own order. Places and discounts follow."""
+
     ranks_all_in_used_positions = False
 
-    def __init__(self, batch: Batch, discounts: list[Discount], keep_logged: bool) -> None:
-        super().__init__(batch, discounts)
-        self.keep_logged = keep_logged
+    def __init__(self, batch: Batch, keep_logged: bool) -> None:
+        super().__init__(batch)
+        self.keep_logged = keep_logged  # where it ranks nothing
+        self._found: dict[Selection, Indices] = {}
 
     @abstractmethod
-    def indices(self, rows: Selection) -> tuple[Array, Array | None]:
-        """Where each row's tie begins in the order, and how many rows it holds."""
+    def find_indices(self, rows: Selection) -> Indices: ...
 
-    def note_unranked(self, rows: Selection, unranked: Array, lacking: Array | None = None) -> None:
-        """Record the rows without a place. By default, an impression of only those is lacking."""
+    def indices(self, rows: Selection) -> Indices:
+        if rows not in self._found:
+            self._found[rows] = self.find_indices(rows)
+        return self._found[rows]
+
+    def note_unranked(self, unranked: Array, is_missing: Array | None = None) -> None:
+        """Record the rows without a place. By default, an impression of only those is missing."""
         batch = self.batch
-        if lacking is None:
-            lacking = rows.per_impression(unranked) == batch.lengths
-        lacking = lacking & (batch.shown > 0)
-        self.lacking = lacking if lacking.any() else None
-        shown = unranked if batch.all_shown else unranked & (rows.take(batch.position) != UNSHOWN)
-        self.unranked_rows = int(np.count_nonzero(shown) - batch.shown[lacking].sum())
+        if is_missing is None:
+            is_missing = batch.per_impression(unranked) == batch.lengths
+        is_missing = is_missing & (batch.shown > 0)
+        self.is_missing = is_missing if is_missing.any() else None
+        shown = unranked if batch.all_shown else unranked & (batch.position != UNSHOWN)
+        self.unranked_rows = int(np.count_nonzero(shown) - batch.shown[is_missing].sum())
 
     @cached_property
     def staying(self) -> Array | None:
         """The rows that keep their logged position."""
-        if self.lacking is None or not self.keep_logged:
+        if self.is_missing is None or not self.keep_logged:
             return None
-        return self.batch.per_row(self.lacking)
+        return self.batch.per_row(self.is_missing)
 
-    def discounts(self, rows: Selection) -> list[Array]:
-        first, tied = self.indices(rows)
-        own = [self.slots.discounts(d, first, tied, rows.broadcast) for d in self.metrics]
+    def discounts(self, rows: Selection, discount: Discount) -> Array:
+        own = self.used.discounts(discount, *self.indices(rows), rows.broadcast)
         if self.staying is None:
             return own
-        stays, logged = rows.take(self.staying), Ranking.discounts(self, rows)
-        return [np.where(stays, kept, moved) for kept, moved in zip(logged, own, strict=True)]
+        return np.where(rows.take(self.staying), super().discounts(rows, discount), own)
 
     def places(self, rows: Selection) -> Array:
-        places = self.slots.places(self.indices(rows)[0], rows.broadcast)
-        return (
-            places
-            if self.staying is None
-            else np.where(rows.take(self.staying), rows.position, places)
-        )
+        own = self.used.places(self.indices(rows)[0], rows.broadcast)
+        if self.staying is None:
+            return own
+        return np.where(rows.take(self.staying), rows.position, own)
 
     def bounds(self, discount: Discount) -> tuple[Array | float, Array | float]:
         deepest = self.batch.deepest if self.ranks_all_in_used_positions else UNRANKED
-        return float(discount.values[:, 1 : deepest + 1].min(initial=1)), float(
-            discount.values.max()
-        )
+        least = discount.values[:, 1 : deepest + 1].min(initial=1)
+        return float(least), float(discount.values.max())
 
-    def unshown_of_whole_list(self, discount: Discount, length: Array, rows: Selection) -> Array:
-        """What a list of this length fills, less what the shown ones among `rows` take of it."""
-        taken = self.slots.discounts(discount, *self.indices(rows), rows.broadcast, used_only=True)
+    def unshown_of_whole_list(self, discount: Discount, length: Array) -> Array:
+        """What a list of this length fills, less what the shown rows take of it."""
+        rows = Selection(self.batch)
+        taken = self.used.discounts(discount, *self.indices(rows), rows.broadcast, used_only=True)
         if not self.batch.all_shown:
-            taken *= rows.take(self.batch.position) != UNSHOWN
-        unshown: Array = self.slots.filled(discount, length) - rows.per_impression(taken)
-        return unshown
+            taken *= self.batch.position != UNSHOWN
+        return np.asarray(self.used.filled(discount, length) - rows.per_impression(taken))

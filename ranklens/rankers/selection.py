@@ -1,4 +1,4 @@
-"""Some rows of a batch, such as the rewarded ones."""
+"""Some rows of a batch, such as the rewarded ones, so that only those need be worked on."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,11 +13,6 @@ from ranklens.io.batch import Batch
 class Selection:
     batch: Batch
     rows: Array | None = None  # sorted; None is all of them
-
-    @staticmethod
-    def of_impressions(batch: Batch, chosen: Array) -> "Selection":
-        """The rows of the impressions with these indices."""
-        return Selection(batch, ragged.spans(batch.starts.take(chosen), batch.lengths.take(chosen)))
 
     def __len__(self) -> int:
         return len(self.batch.position if self.rows is None else self.rows)

@@ -22,9 +22,9 @@ def each_impression(values: Array) -> Array:
 
 def look_up(table: Array, discount: Discount, places: Array, broadcast: Broadcast) -> Array:
     """`table` is one of the discount's, or has its shape."""
-    if discount.curves is not None:
+    if discount.curve_index is not None:
         width = table.shape[1]
-        places = np.minimum(places, width - 1) + broadcast(discount.curves) * width
+        places = np.minimum(places, width - 1) + broadcast(discount.curve_index) * width
     found: Array = table.take(places, mode="clip")
     return found
 
@@ -69,7 +69,7 @@ class UsedPositions:
         """The mean discount of the `tied` places from index `first` on."""
         values = look_up(discount.values, discount, self.places(first, broadcast), broadcast)
         used_only |= discount.ends_with_list
-        if used_only and self.count.min() < discount.values.shape[1] - 2:
+        if used_only and self.count.min() < discount.depth:
             values *= first < broadcast(self.count)
         if tied is not None and len(sharing := np.flatnonzero(tied > 1)):
             impression_index = broadcast(np.arange(len(self.count))).take(sharing)

@@ -1,1 +1,1 @@
-"""Sums that merge, and the intervals made from them."""
+"""Everything that is kept of a log: tables of sums that merge, and their file format."""

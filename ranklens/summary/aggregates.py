@@ -9,17 +9,11 @@ from ranklens.arrays import Array
 from ranklens.errors import RanklensError
 from ranklens.options import MAX_SEGMENTS
 from ranklens.storage.spill import Spill
+from ranklens.summary.keys import TableKey
 from ranklens.summary.table import Table
 
 Segment = tuple[str | None, ...]
-
-
-def check_segment_count(count: int) -> None:
-    if count > MAX_SEGMENTS:
-        raise RanklensError(
-            f"--by makes more than {MAX_SEGMENTS:,} segments, the limit. Choose a coarser column, "
-            "or narrow the log with --where."
-        )
+TRAFFIC = TableKey("traffic")
 
 
 class Accumulator:
@@ -27,14 +21,18 @@ class Accumulator:
 
     def __init__(self) -> None:
         self.segments: dict[Segment, int] = {}
-        self._tables: dict[str, list[Table]] = {}
+        self._tables: dict[TableKey, list[Table]] = {}
 
     def numbers(self, segments: Sequence[Segment]) -> Array:
         numbers = [self.segments.setdefault(segment, len(self.segments)) for segment in segments]
-        check_segment_count(len(self.segments))
+        if len(self.segments) > MAX_SEGMENTS:
+            raise RanklensError(
+                f"--by makes more than {MAX_SEGMENTS:,} segments, the limit. Choose a coarser "
+                "column, or narrow the log with --where."
+            )
         return np.array(numbers, np.int64)
 
-    def add(self, name: str, table: Table) -> None:
+    def add(self, name: TableKey, table: Table) -> None:
         tables = self._tables.setdefault(name, [])
         tables.append(table)
         if (
@@ -69,7 +67,7 @@ def _natural_order(segment: Segment) -> list[tuple[bool, int, str]]:
 @dataclass(frozen=True)
 class Aggregates:
     segments: tuple[Segment, ...] = ()
-    tables: dict[str, Table] = field(default_factory=dict)
+    tables: dict[TableKey, Table] = field(default_factory=dict)
 
     @staticmethod
     def merged(parts: Sequence["Aggregates"]) -> "Aggregates":
@@ -81,10 +79,7 @@ class Aggregates:
     @property
     def traffic(self) -> Table | None:
         """The log's counts by segment. None if no impression was read."""
-        return self.tables.get("traffic")
-
-    def __add__(self, other: "Aggregates") -> "Aggregates":
-        return Aggregates.merged([self, other])
+        return self.tables.get(TRAFFIC)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,22 @@
-"""A summary as JSON. docs/summaries.md describes the format."""
+"""A summary as JSON, and back. docs/summaries.md describes the format."""
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from ranklens.errors import RanklensError
+from ranklens.summary import format_1
 from ranklens.summary.aggregates import Aggregates
+from ranklens.summary.keys import TableKey, Weighting
 from ranklens.summary.summary import Fingerprint, Settings, Summary
 from ranklens.summary.table import KEY_BITS, Table
 
 FORMAT = "ranklens-summary"
-VERSION = 1
+VERSION = 2
 
 
 def is_summary(head: bytes) -> bool:
@@ -21,16 +24,7 @@ def is_summary(head: bytes) -> bool:
 
 
 def to_json(summary: Summary) -> str:
-    tables = {
-        name: {
-            "kind": table.kind,
-            "columns": table.columns,
-            "segments": (table.keys >> KEY_BITS).tolist() if table.segmented else None,
-            "keys": table.own_keys.tolist(),
-            "values": table.values.tolist(),
-        }
-        for name, table in summary.aggregates.tables.items()
-    }
+    tables = summary.aggregates.tables
     document = {
         "format": FORMAT,
         "version": VERSION,
@@ -41,64 +35,87 @@ def to_json(summary: Summary) -> str:
         "counts": summary.counts,
         "fingerprints": [asdict(fingerprint) for fingerprint in summary.fingerprints],
         "segments": summary.aggregates.segments,
-        "tables": tables,
+        "tables": [_described(key, table) for key, table in tables.items()],
     }
-    document["checksum"] = _checksum(document, summary.aggregates)
+    document["checksum"] = _checksum(_besides_numbers(document), tables.values())
     return json.dumps(document, separators=(",", ":"), allow_nan=False) + "\n"
 
 
 def from_json(text: bytes, name: str) -> Summary:
     try:
         document = json.loads(text)
-        version = document["version"] + 0
-        summary = _summary(document) if version == VERSION else None
-        intact = summary is None or _checksum(document, summary.aggregates) == document["checksum"]
+        if (version := document["version"]) <= VERSION:
+            return _summary(document)
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
-        intact = False
-    if not intact:
         raise RanklensError(
             f"{name} is a summary that was cut off or changed. Make it again from its log."
-        )
-    if summary is None:
-        raise RanklensError(
-            f"{name} is a summary of format version {version}, and this ranklens reads version "
-            f"{VERSION}. Upgrade ranklens."
-        )
-    return summary
-
-
-def _summary(document: dict[str, Any]) -> Summary:
-    tables = {}
-    for name, table in document["tables"].items():
-        size = len(table["columns"])
-        width = 1 + size + size * size if table["kind"] == "moments" else size
-        segmented = table["segments"] is not None
-        keys = np.array(table["keys"], np.int64)
-        tables[name] = Table(
-            table["kind"],
-            tuple(map(tuple, table["columns"])),
-            keys | np.array(table["segments"], np.int64) << KEY_BITS if segmented else keys,
-            np.array(table["values"], np.float64).reshape(len(keys), width),
-            segmented,
-        )
-    return Summary(
-        Settings(**document["settings"]),
-        Aggregates(tuple(map(tuple, document["segments"])), tables),
-        document["counts"],
-        document["columns"],
-        document["allow_gaps"],
-        [Fingerprint(**fingerprint) for fingerprint in document["fingerprints"]],
+        ) from None
+    raise RanklensError(
+        f"{name} is a summary of format version {version}, and this ranklens reads up to version "
+        f"{VERSION}. Upgrade ranklens."
     )
 
 
-def _checksum(document: dict[str, Any], aggregates: Aggregates) -> str:
+def _summary(document: dict[str, Any]) -> Summary:
+    if document["version"] == 1:
+        old = {name: _table(table) for name, table in sorted(document["tables"].items())}
+        checksum = _checksum(format_1.checksummed(document, old), old.values())
+        document, tables = format_1.migrated(document, old)
+    else:
+        tables = {_key(table): _table(table) for table in document["tables"]}
+        checksum = _checksum(_besides_numbers(document), tables.values())
+    if checksum != document["checksum"]:
+        raise ValueError("the checksum differs")
+    return Summary(
+        settings=Settings(**document["settings"]),
+        aggregates=Aggregates(tuple(map(tuple, document["segments"])), tables),
+        counts=document["counts"],
+        columns=document["columns"],
+        allow_gaps=document["allow_gaps"],
+        fingerprints=[Fingerprint(**fingerprint) for fingerprint in document["fingerprints"]],
+    )
+
+
+def _described(key: TableKey, table: Table) -> dict[str, Any]:
+    return {
+        "name": key.name,
+        "weighting": key.weighting and key.weighting._asdict(),
+        "kind": table.kind,
+        "columns": table.columns,
+        "segments": (table.keys >> KEY_BITS).tolist() if table.segmented else None,
+        "keys": table.own_keys.tolist(),
+        "values": table.values.tolist(),
+    }
+
+
+def _key(described: dict[str, Any]) -> TableKey:
+    weighting = described["weighting"]
+    return TableKey(described["name"], weighting and Weighting(**weighting))
+
+
+def _table(described: dict[str, Any]) -> Table:
+    size = len(described["columns"])
+    width = 1 + size + size * size if described["kind"] == "moments" else size
+    keys = np.array(described["keys"], np.int64)
+    if segmented := described["segments"] is not None:
+        keys |= np.array(described["segments"], np.int64) << KEY_BITS
+    values = np.array(described["values"], np.float64).reshape(len(keys), width)
+    return Table(
+        described["kind"], tuple(map(tuple, described["columns"])), keys, values, segmented
+    )
+
+
+def _besides_numbers(document: dict[str, Any]) -> dict[str, Any]:
+    """All but the checksum and the tables' values, which are hashed as bytes."""
+    tables = [table | {"values": None} for table in document["tables"]]
+    return document | {"checksum": None, "tables": tables}
+
+
+def _checksum(described: object, tables: Iterable[Table]) -> str:
     """Of the content, not its spelling, so that a summary may be reformatted."""
-    tables = sorted(aggregates.tables.items())
-    described = [document[key] for key in ("settings", "counts", "fingerprints", "segments")]
-    described.append([(name, table.kind, table.columns) for name, table in tables])
     canonical = json.loads(json.dumps(described), parse_int=float)
     digest = hashlib.sha256(json.dumps(canonical, sort_keys=True).encode())
-    for _, table in tables:
+    for table in tables:
         digest.update(table.keys.astype("<i8").tobytes())
         digest.update((table.values + 0.0).astype("<f8").tobytes())
     return digest.hexdigest()[:32]

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ranklens.errors import RanklensError
 from ranklens.summary.aggregates import Aggregates
+from ranklens.summary.keys import TableKey
 from ranklens.summary.table import Table
 
 
@@ -23,7 +23,7 @@ class Settings:
     propensities: dict[str, Any] | None
     click_model: str | None
     clip: float | None
-    pooled: bool
+    estimators: list[str]  # those whose terms it holds
     missing: str | None
     cluster: str
     by: list[str]
@@ -39,7 +39,7 @@ class Settings:
         return bool(self.propensities and self.propensities.get("assumed"))
 
     @property
-    def randomised_candidates(self) -> bool:
+    def of_policies(self) -> bool:
         return "probability" in self.rankers.values()
 
     def differences(self, other: "Settings") -> list[tuple[str, str, str]]:
@@ -56,9 +56,9 @@ class Settings:
 
 def brief(value: object) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return (
-        "none" if text in ("null", "[]", "{}") else text if len(text) < 120 else text[:117] + "..."
-    )
+    if text in ("null", "[]", "{}"):
+        return "none"
+    return text if len(text) < 120 else text[:117] + "..."
 
 
 @dataclass(frozen=True)
@@ -95,25 +95,16 @@ class Summary:
 
     @staticmethod
     def merged(parts: Sequence["Summary"]) -> "Summary":
-        first = parts[0]
-        for part in parts[1:]:
-            for name, ours, theirs in first.settings.differences(part.settings):
-                raise RanklensError(
-                    f"Summaries with different {name} do not merge: {ours} and {theirs}."
-                )
         return replace(
-            first,
+            parts[0],
             aggregates=Aggregates.merged([part.aggregates for part in parts]),
             counts=dict(sum((Counter(part.counts) for part in parts), Counter[str]())),
             allow_gaps=all(part.allow_gaps for part in parts),
             fingerprints=[fingerprint for part in parts for fingerprint in part.fingerprints],
         )
 
-    def __add__(self, other: "Summary") -> "Summary":
-        return Summary.merged([self, other])
-
     def table(self, name: str, segment: int | None = None) -> Table:
-        return self.aggregates.tables[name].of(segment)
+        return self.aggregates.tables[TableKey(name)].of(segment)
 
     def agrees_with(self, other: "Summary") -> bool:
         """Whether both hold the same numbers, rounding aside."""
@@ -121,13 +112,10 @@ class Summary:
         if ours.segments != theirs.segments or ours.tables.keys() != theirs.tables.keys():
             return False
         for name, table in ours.tables.items():
-            twin = Table.combined(
-                [replace(table, keys=table.keys[:0], values=table.values[:0]), theirs.tables[name]]
-            )
-            scale = 1e-9 * np.abs(table.values).max(axis=0, initial=1)
-            if (
-                not np.array_equal(table.keys, twin.keys)
-                or (np.abs(table.values - twin.values) > scale).any()
-            ):
+            twin = theirs.tables[name]
+            if not np.array_equal(table.keys, twin.keys):
+                return False
+            tolerance = 1e-9 * np.abs(table.values).max(axis=0, initial=1)
+            if (np.abs(table.values - twin.ordered(table.columns)) > tolerance).any():
                 return False
         return True

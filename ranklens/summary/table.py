@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -25,7 +25,7 @@ class Table:
 
     @staticmethod
     def sums(
-        keys: Array, columns: Mapping[Column, Array | None], segments: Array | None = None
+        keys: Array, columns: Mapping[Any, Array | None], segments: Array | None = None
     ) -> "Table":
         """Add up rows by key and segment. A column that is None counts them."""
         size = int(keys.max(initial=0)) + 1
@@ -39,14 +39,13 @@ class Table:
             distinct = present = np.flatnonzero(counts)
         values = np.empty((len(present), len(columns)))
         for number, column in enumerate(columns.values()):
-            values[:, number] = (
-                counts if column is None else ragged.sums_at(cells, column, len(counts))
-            )[present]
+            sums = counts if column is None else ragged.sums_at(cells, column, len(counts))
+            values[:, number] = sums[present]
         packed = (distinct // size) << KEY_BITS | distinct % size
         return Table("sum", tuple(columns), packed, values, segments is not None)
 
     @staticmethod
-    def per_segment(kind: Kind, columns: Mapping[Column, Array]) -> "Table":
+    def per_segment(kind: Kind, columns: Mapping[Any, Array]) -> "Table":
         """A row for each segment, from arrays that hold a value for each."""
         values = np.array(list(columns.values()), np.float64).T
         return Table(kind, tuple(columns), np.arange(len(values)) << KEY_BITS, values)
@@ -61,7 +60,7 @@ class Table:
     def combined(tables: Sequence["Table"]) -> "Table":
         first = tables[0]
         keys = np.concatenate([table.keys for table in tables])
-        values = np.concatenate([table._ordered(first.columns) for table in tables])
+        values = np.concatenate([table.ordered(first.columns) for table in tables])
         order = np.argsort(keys, kind="stable")
         starts, values = ragged.runs_in(keys[order]), values.take(order, axis=0)
         if not len(keys):
@@ -72,7 +71,8 @@ class Table:
             values = (np.add if first.kind == "sum" else np.maximum).reduceat(values, starts[:-1])
         return replace(first, keys=keys[order[starts[:-1]]], values=values)
 
-    def _ordered(self, columns: tuple[Column, ...]) -> Array:
+    def ordered(self, columns: tuple[Column, ...]) -> Array:
+        """The values, with the columns in this order."""
         if columns == self.columns:
             return self.values
         order = np.array([self.columns.index(column) for column in columns])

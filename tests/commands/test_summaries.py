@@ -97,11 +97,11 @@ def test_a_small_file_inside_a_large_summary_is_noticed(tmp_path):
     ("options", "named"),
     [
         ({"eta": 0.5}, "propensities"),
-        ({"clip": 3}, "--clip"),
+        ({"clip": 3}, "clip"),
         ({"metric": "top@2"}, "metrics"),
-        ({"where": "device=mobile"}, "--where"),
+        ({"where": "device=mobile"}, "where"),
         ({"score": "other=new"}, "ranker names"),
-        ({"cluster": "query"}, "--cluster"),
+        ({"cluster": "query"}, "cluster"),
     ],
 )
 def test_other_settings_are_refused(options, named):
@@ -121,11 +121,11 @@ def test_damage_is_noticed_but_reformatting_is_not():
     expected, document = ranklens.estimate(path), json.loads(path.read_text())
     path.write_text(json.dumps(document, indent=1, sort_keys=True))
     assert ranklens.estimate(path, score="new", rank="order").estimates == expected.estimates
-    document["tables"]["ips/buckets"]["values"][0][0] += 1
+    document["tables"][0]["values"][0][0] += 1
     for text, message in (
         (json.dumps(document), "changed"),
         (json.dumps(document)[:900], "cut off"),
-        (json.dumps(document | {"version": 2}), "Upgrade"),
+        (json.dumps(document | {"version": 3}), "Upgrade"),
     ):
         path.write_text(text)
         with pytest.raises(RanklensError, match=message):

@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 import ranklens
+from studies.common import simulator
 from tests.support import reference
 from tests.support.logs import changed, rough_log, run_rows, table, tidy_log
 
@@ -234,3 +235,15 @@ def test_candidates_that_move_a_few_unrewarded_rows(seed):
     rankers = {"new": reference.Score("new"), "order": reference.Rank("order")}
     check(result, log, rankers | {"logged": reference.Logged()}, power)
     assert all(row.ci_low < 0 < row.ci_high for row in result.comparisons)
+
+
+@pytest.mark.parametrize("options", [{"metric": "clicks@5"}, {"clip": 3}, {}])
+def test_pooled_carries_the_errors_of_a_fit_as_ips_does(options):
+    """Under one fixed ranker, the two are the same estimator."""
+    curve = ranklens.propensity(simulator(impressions=5000, loggers=2).table())
+    log = simulator(impressions=3000, seed=1).table()
+    by_ips, by_pooled = ranklens.estimate(
+        log, score="new", propensities=curve, estimator=["ips", "pooled"], **options
+    ).comparisons
+    assert by_pooled.difference == pytest.approx(by_ips.difference)
+    assert by_pooled.std_error == pytest.approx(by_ips.std_error)

@@ -1,0 +1,1 @@
+"""Click models: the probability that each shown row was looked at, its propensity."""
