@@ -7,6 +7,7 @@ from ranklens.options.fitting import FittingOptions
 from ranklens.options.limits import MAX_IMPRESSION_ROWS, MAX_POSITION, MAX_SEGMENTS
 from ranklens.options.method import LOGGED, PLACEBO, MethodOptions
 from ranklens.options.reading import ReadingOptions
+from ranklens.options.relevance import RelevanceOptions
 from ranklens.options.running import RunningOptions
 from ranklens.options.spec import ALL, Declared, Spec, flag, option
 
@@ -28,5 +29,5 @@ __all__ = [
 
 # A dataclass lists the fields of its last base first.
 @dataclass(frozen=True)
-class Options(RunningOptions, ReadingOptions, FittingOptions, MethodOptions):
+class Options(RunningOptions, ReadingOptions, RelevanceOptions, FittingOptions, MethodOptions):
     """The options of the commands that read a log."""

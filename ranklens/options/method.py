@@ -6,6 +6,7 @@ from typing import Any
 
 from ranklens.options.spec import BIAS, ESTIMATING, GATE, METHOD, RANKERS, Declared, option
 
+WEIGHTING = (*ESTIMATING, "backtest", "judgments")  # the commands that use propensities
 LOGGED = "logged"
 PLACEBO = "(placebo)"  # the two rankers that every estimate has
 
@@ -31,10 +32,10 @@ class MethodOptions(Declared):
         "score 0 (zero).", RANKERS, commands=ESTIMATING, choices=("logged", "zero"))
     eta: float | None = option(
         float, "X", "Users look at position r with chance r^-X, its propensity.",
-        BIAS, commands=ESTIMATING, between=(0, 10))
+        BIAS, commands=WEIGHTING, between=(0, 10))
     propensities: object = option(
         object, "LIST|FILE", "The chance of looking at each position: 1,0.6,0.4 or a file, such as "
-        "`ranklens propensity --output` writes.", BIAS, commands=ESTIMATING,
+        "`ranklens propensity --output` writes.", BIAS, commands=WEIGHTING,
         annotation="Path | ArrayLike | PropensityResult")
     baseline: str = option(
         str, "NAME", "The ranker to beat. Default: logged, the order that was shown.",
