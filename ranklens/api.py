@@ -32,14 +32,14 @@ def estimate(
     estimator: Many[str] = (), clip: float | None = None, confidence: float = 0.95,
     cluster: Literal["user", "query", "impression"] | None = None, sequential: bool = False,
     horizon: int = 10000, by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
-    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
-    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
-    page_size: int | None = None, names: str | Sequence[str] | None = None,
-    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
-    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
-    max_rewards: int | None = None, depth: int | None = None, save: Path | None = None,
-    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
-    **unknown: Never,
+    arm: str | None = None, column: Named[str] = (),
+    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
+    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
+    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
+    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
+    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
+    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """Each ranker's value, and its difference from the logged order.
 
@@ -71,6 +71,8 @@ def estimate(
         by (COLUMN): Also report each value of this column, or each day.
         click_model: pbm (default): looking depends on position alone. cascade: users read down and
             may stop after a reward; `propensities` then gives their chance of going on.
+        arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
+            as an A/B test. Position bias is then measured between the arms, with trust bias.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
             user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
             events.ROLE=; ROLE= turns one off.
@@ -109,14 +111,15 @@ def compare(
     metric: Many[str] = (), estimator: Many[str] = (), clip: float | None = None,
     confidence: float = 0.95, cluster: Literal["user", "query", "impression"] | None = None,
     sequential: bool = False, horizon: int = 10000, by: Many[str] = (),
-    click_model: Literal["pbm", "cascade"] | None = None, column: Named[str] = (),
-    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
-    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
-    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
-    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
-    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
-    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
-    temp_dir: Path | None = None, **unknown: Never,
+    click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
+    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
+    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
+    page_size: int | None = None, names: str | Sequence[str] | None = None,
+    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, save: Path | None = None,
+    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
+    **unknown: Never,
 ) -> Result:
     """The gate: is a candidate better, no worse, or worse?
 
@@ -156,6 +159,8 @@ def compare(
         by (COLUMN): Also report each value of this column, or each day.
         click_model: pbm (default): looking depends on position alone. cascade: users read down and
             may stop after a reward; `propensities` then gives their chance of going on.
+        arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
+            as an A/B test. Position bias is then measured between the arms, with trust bias.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
             user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
             events.ROLE=; ROLE= turns one off.
@@ -193,15 +198,15 @@ def diagnose(
     estimator: Many[str] = (), clip: float | None = None, confidence: float = 0.95,
     cluster: Literal["user", "query", "impression"] | None = None, sequential: bool = False,
     horizon: int = 10000, by: Many[str] = (), movers: int | None = None,
-    click_model: Literal["pbm", "cascade"] | None = None, randomized: bool = False,
-    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
-    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
-    page_size: int | None = None, names: str | Sequence[str] | None = None,
-    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
-    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
-    max_rewards: int | None = None, depth: int | None = None, save: Path | None = None,
-    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
-    **unknown: Never,
+    click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
+    randomized: bool = False, column: Named[str] = (),
+    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
+    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
+    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
+    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
+    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
+    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """Can this log be trusted? Its weights, positions and faults.
 
@@ -234,6 +239,8 @@ def diagnose(
         movers (N): List the N queries that gain and lose most under each candidate.
         click_model: pbm (default): looking depends on position alone. cascade: users read down and
             may stop after a reward; `propensities` then gives their chance of going on.
+        arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
+            as an A/B test. Position bias is then measured between the arms, with trust bias.
         randomized: The traffic was shown in random order, so position bias can be read from it
             without queries or documents.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
@@ -267,8 +274,8 @@ def diagnose(
 
 def propensity(
     log: Many[Path | Table], *, confidence: float = 0.95, by: Many[str] = (),
-    click_model: Literal["pbm", "cascade"] | None = None, randomized: bool = False,
-    output: Path | None = None, column: Named[str] = (),
+    click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
+    randomized: bool = False, output: Path | None = None, column: Named[str] = (),
     rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
     names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
@@ -285,6 +292,8 @@ def propensity(
         by (COLUMN): Also report each value of this column, or each day.
         click_model: pbm (default): looking depends on position alone. cascade: users read down and
             may stop after a reward; `propensities` then gives their chance of going on.
+        arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
+            as an A/B test. Position bias is then measured between the arms, with trust bias.
         randomized: The traffic was shown in random order, so position bias can be read from it
             without queries or documents.
         output (FILE): Write the curve as the CSV that `propensities` reads.

@@ -8,18 +8,18 @@ from ranklens.collectors.movers import movers_in
 from ranklens.collectors.pools import with_pooled
 from ranklens.commands import reports, summaries
 from ranklens.commands.session import Request, Session, session_for
-from ranklens.diagnostics.curves import report_mismatch
+from ranklens.diagnostics.mismatch import report_mismatch
 from ranklens.diagnostics.notices import Notices
 from ranklens.engine.tasks import Job
 from ranklens.errors import RanklensError
 from ranklens.estimators.spec import EstimationSpec
 from ranklens.inference.rows import View
 from ranklens.io.formats.sources import Source
-from ranklens.propensities.likelihood import likelihoods_of
 from ranklens.propensities.pairs import Design, PairCollector
 from ranklens.results.estimates import Result
 from ranklens.storage.spill import Spill
 from ranklens.summary import saved
+from ranklens.summary.aggregates import PartialResult
 from ranklens.summary.summary import Summary
 
 
@@ -95,9 +95,10 @@ def _diagnose(
 ) -> Result:
     notices, checked, workers = Notices(), [], session.workers
     if view.summary.settings.click_model:
-        segments = [tuple(curve.segment.values()) for curve in spec.model.curves]
-        found = likelihoods_of(spills.get("pairs", Spill()), segments, workers, session.scratch)
-        checked = report_mismatch(notices, spec.model, found)
+        options, collected = session.options, PartialResult(spills=spills)
+        design = Design(options.click_model or "pbm", options.randomized, spec.model.key_columns)
+        curves = spec.model.curves
+        checked = report_mismatch(notices, curves, design, collected, workers, session.scratch)
     result = reports.diagnose_result(view, session.options, notices, checked)
     if not (count := session.options.movers):
         return result

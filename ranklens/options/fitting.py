@@ -12,6 +12,10 @@ class FittingOptions(Declared):
         str, "MODEL", "pbm (default): looking depends on position alone. cascade: users read down "
         "and may stop after a reward; --propensities then gives their chance of going on.",
         BIAS, choices=("pbm", "cascade"))
+    arm: str | None = option(
+        str, "COLUMN", "The column that names each impression's arm in a randomised experiment, "
+        "such as an A/B test. Position bias is then measured between the arms, with trust bias.",
+        BIAS)
     randomized: bool = option(
         bool, "", "The traffic was shown in random order, so position bias can be read from it "
         "without queries or documents.", BIAS, commands=("diagnose", "propensity"))

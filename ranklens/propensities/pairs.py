@@ -1,172 +1,210 @@
-"""The table of showings and rewards per pair and cell, which need not fit in memory.
+"""The pass over the log: showings and rewards of each pair in each cell, for any later fit.
 
-A pair is a query and a document. A cell is a position; under the cascade model it is 1 for a row
-with no reward above it, and r + 1 for the row right after a reward at position r.
+A pair is a query and a document, within a segment. A cell is a position, counted from 0. Under the
+cascade model it is 0 for a row with no reward above it, and r for the row right after a reward at
+position r. Any reward above 0 counts as one click.
 """
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from zlib import crc32
 
 import numpy as np
+import pyarrow as pa
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows
-from ranklens.engine.workers import pulse
+from ranklens.errors import RanklensError
 from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
+from ranklens.propensities import counter
+from ranklens.propensities.counter import WIDTH, CellCounter
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
-from ranklens.storage.sums import summed
-from ranklens.summary.aggregates import PartialResult
+from ranklens.summary.aggregates import PartialResult, Segment
 from ranklens.summary.segments import segment_keys, segments_in
 
-CELLS = 512
-_DENSE_VALUES = 1 << 17
+CELLS = 511
+MAX_ARMS = 100
+# A key is a pair's hash, then room for an arm's number, then the number of a block of cells.
+ARM_BITS, BLOCK_BITS = 7, 6
+PAIR_MASK = ~np.uint64((1 << ARM_BITS + BLOCK_BITS) - 1)
 
 
 @dataclass(frozen=True)
 class Design:
+    """What is counted, and so which fits can be made from the counts."""
+
     model: str
     shuffled: bool = False
     by: Sequence[str] = ()
-    name: str = "pairs"  # of the spill
+    arm: str | None = None  # the column
+    subsets: Sequence[str] = ()  # of the impressions, each of which can be fitted alone
+    name: str = "pairs"  # keeps its spills apart from those of other designs
+
+    def __post_init__(self) -> None:
+        if self.arm and self.model == "cascade":
+            raise RanklensError(
+                "--arm fits the position-based click model. The fit for --click-model cascade "
+                "needs no arms, so drop one of the two."
+            )
+        if self.arm and self.shuffled:
+            raise RanklensError(
+                "--randomized is for a log that is all shuffled, and --arm for one with several "
+                "arms, shuffled or not. Choose one."
+            )
+        if self.arm in self.by:
+            raise RanklensError(
+                f"--arm {self.arm} compares the arms within a segment, so it cannot also be --by."
+            )
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The columns to read, as `Needs.labels`."""
+        return (*self.by, self.arm) if self.arm else tuple(self.by)
+
+    def bit_of(self, subset: str) -> tuple[str, np.uint64]:
+        """The label, and the bit in it, that is set for rows outside this subset."""
+        word, bit = divmod(self.subsets.index(subset), 64)
+        return f"outside {word}", np.uint64(1 << bit)
+
+
+@dataclass
+class Seen:
+    """The labels behind the hashes in the counts, and how many cells they span."""
+
+    segments: set[Segment]
+    arms: set[str]
+    cells: int = 1
+
+    def spilled(self, scratch: Location) -> Spill:
+        text = json.dumps([list(self.segments), list(self.arms), self.cells])
+        writer = SpillWriter(scratch)
+        writer.add(Rows(json=pa.array([text.encode()], pa.binary())), None)
+        return writer.finish()
+
+    @staticmethod
+    def of(design: Design, collected: PartialResult) -> "Seen":
+        seen = Seen(set() if design.by else {()}, set())
+        for rows in collected.spills.get(design.name, Spill()).stream():
+            for segments, arms, cells in map(json.loads, rows["json"].to_pylist()):
+                seen.segments.update(map(tuple, segments))
+                seen.arms.update(arms)
+                seen.cells = max(seen.cells, cells)
+        return seen
+
+
+def check_arms(design: Design, collected: PartialResult) -> None:
+    """Refuse an `--arm` column that does not describe an experiment."""
+    if design.arm:
+        check_arm_count(design.arm, len(Seen.of(design, collected).arms), least=2)
+
+
+def check_arm_count(column: str, count: int, least: int = 0) -> None:
+    if count > MAX_ARMS:
+        raise RanklensError(
+            f"--arm {column} has more than {MAX_ARMS} values, the limit. Name the column that "
+            "says which arm of the experiment an impression was in."
+        )
+    if count < least:
+        raise RanklensError(
+            f"--arm {column} has {'only one value' if count else 'no values'} in this traffic, and "
+            "an experiment has two arms or more. Add the other arms' logs, or check --where."
+        )
+
+
+def arm_keys(arms: Sequence[str | None]) -> Array:
+    return segment_keys([(arm,) for arm in arms])
 
 
 class PairCollector:
-    """Writes one word per shown row: the pair's hash, the cell, and whether it was rewarded."""
+    """Counts the shown rows, and apart from them the rewarded ones."""
 
     def __init__(self, design: Design, scratch: Location) -> None:
-        self._design = design
-        self._writer = SpillWriter(scratch, buffer_bytes=17 << 20)
+        self._design, self._scratch = design, scratch
+        self._seen = Seen(set(), set())
+        self._showings = CellCounter(scratch, counter.MAX_KEYS)
+        self._rewards = CellCounter(scratch, counter.MAX_KEYS // 8)
 
-    def add(self, batch: Batch) -> None:
-        design, cells = self._design, batch.position
-        if design.model == "cascade":
-            cells = _cascade_cells(batch)
-        usable = cells < CELLS
-        if design.shuffled:
-            # Shuffled rows are alike within a list length, or under the cascade within a position.
-            alike = batch.position if design.model == "cascade" else batch.per_row(batch.shown)
-            words = mix(alike.astype(np.uint64))
+    def add(self, batch: Batch, members: Mapping[str, Array] | None = None) -> None:
+        """`members` says for each of the design's subsets which impressions are in it."""
+        design, labels = self._design, self._labels(batch, members or {})
+        rows = Rows(key=_pair_keys(batch, design, labels.get("segment", np.uint64(0))))
+        if labels:
+            labels["tag"] = _tags(labels)
+            rows |= {name: batch.per_row(label) for name, label in labels.items()}
+            rows["key"] += rows["tag"]
+
+        cells = _cascade_cells(batch) if design.model == "cascade" else batch.position - 1
+        if batch.deepest > WIDTH:
+            blocks = cells // WIDTH
+            rows["key"] += blocks.astype(np.uint64)
+            rows["column"] = (cells - blocks * WIDTH).astype(np.uint8)
         else:
-            assert batch.docs is not None
-            words = pair_keys(batch.per_row(mix(batch.queries)), batch.docs)
+            rows["column"] = cells.astype(np.uint8)
+        self._seen.cells = max(self._seen.cells, min(batch.deepest, CELLS))
+
+        usable = cells < CELLS
+        if not design.shuffled:
             usable &= batch.docs != EMPTY_KEY
             if (nameless := batch.queries == EMPTY_KEY).any():
                 usable &= ~batch.per_row(nameless)
-        words &= ~np.uint64(2 * CELLS - 1)
-        words |= (cells * 2 + (batch.reward != 0)).astype(np.uint64)
-        rows = Rows(word=words)
+        self._showings.add(rows.filter(usable))
+        self._rewards.add(rows.take(batch.rewarded[usable.take(batch.rewarded)]))
+
+    def _labels(self, batch: Batch, members: Mapping[str, Array]) -> dict[str, Array]:
+        """Per impression. A subset that holds the whole batch adds none, and so costs nothing."""
+        design, labels = self._design, {}
         if design.by:
             segments, codes = segments_in(batch, design.by)
-            rows["segment"] = batch.per_row(segment_keys(segments).take(codes))
-        rows = rows.filter(usable)
-        self._writer.add(rows, rows["word"])
+            self._seen.segments.update(segments)
+            labels["segment"] = segment_keys(segments).take(codes)
+        if design.arm:
+            arms, codes = batch.labels[design.arm]
+            self._seen.arms.update(filter(None, arms))
+            check_arm_count(design.arm, len(self._seen.arms))
+            labels["arm"] = arm_keys(arms).take(codes)
+        for subset in design.subsets:
+            if not members[subset].all():
+                name, bit = design.bit_of(subset)
+                labels[name] = labels.get(name, np.uint64(0)) | bit * ~members[subset]
+        return labels
 
     def finish(self) -> PartialResult:
-        return PartialResult(spills={self._design.name: self._writer.finish()})
+        name = self._design.name
+        spills = {name: self._seen.spilled(self._scratch)}
+        for kind, counted in (("showings", self._showings), ("rewards", self._rewards)):
+            spills[f"{name}: {kind}"], spills[f"{name}: loose {kind}"] = counted.finish()
+        return PartialResult(spills=spills)
+
+
+def _tags(labels: Mapping[str, Array]) -> Array:
+    """A hash of each impression's labels, to which a label of 0 adds as little as a missing one."""
+    hashes = [
+        mix(label * np.uint64(2 * crc32(name.encode()) + 1)) for name, label in labels.items()
+    ]
+    tags: Array = np.sum(hashes, axis=0) & PAIR_MASK
+    return tags
+
+
+def _pair_keys(batch: Batch, design: Design, segments: Array | np.uint64) -> Array:
+    if design.shuffled:
+        # Shuffled rows are alike within a list length, or under the cascade within a position.
+        alike = batch.position if design.model == "cascade" else batch.per_row(batch.shown)
+        queries, docs = np.zeros(len(batch), np.uint64), alike.astype(np.uint64)
+    else:
+        assert batch.docs is not None
+        queries, docs = batch.queries, batch.docs
+    keys = pair_keys(batch.per_row(mix(queries + segments)), docs)
+    keys &= PAIR_MASK
+    return keys
 
 
 def _cascade_cells(batch: Batch) -> Array:
     """Rows further below a reward are no use: the rewards between tell whether the user went on."""
     before = ragged.starts_of(batch.reward != 0)
     above = before[:-1] - batch.per_row(before.take(batch.starts[:-1]))
-    after_reward = np.roll(np.where(batch.reward != 0, batch.position + 1, CELLS), 1)
-    return np.where(batch.position == UNSHOWN, CELLS, np.where(above == 0, 1, after_reward))
-
-
-@dataclass(frozen=True)
-class PairCounts:
-    """One segment's pairs that were rewarded and seen in several cells: only they tell anything."""
-
-    pairs: list[Spill]  # rows of pair, cell and showings, with the pair's rewards
-    rewards: Array  # per cell
-    all_rewards: Array  # per cell, with those of the other pairs
-    links: Array  # whether some pair was rewarded in one cell and shown in another
-    unmoved: float  # rewards of pairs that were shown five times or more, always in one cell
-
-    def __add__(self, other: "PairCounts") -> "PairCounts":
-        size = max(len(self.links), len(other.links))
-        links = np.zeros((size, size), bool)
-        for own in (self.links, other.links):
-            links[: len(own), : len(own)] |= own
-        return PairCounts(
-            self.pairs + other.pairs,
-            self.rewards + other.rewards,
-            self.all_rewards + other.all_rewards,
-            links,
-            self.unmoved + other.unmoved,
-        )
-
-
-def counts_in(pairs: Spill, scratch: Location, partition: range) -> dict[int, PairCounts]:
-    """By segment key."""
-    counted: dict[int, list[Rows]] = {}
-    for rows in pairs.stream(partition):
-        pulse(rows.count)
-        for segment, words in _by_segment(rows):
-            parts = counted.setdefault(segment, [])
-            parts.append(_counted(words))
-            parts[:] = [summed(parts)] if len(parts) > 1 else parts
-    return {segment: _informative(parts[0], scratch) for segment, parts in counted.items()}
-
-
-def _by_segment(rows: Rows) -> Iterator[tuple[int, Array]]:
-    if "segment" not in rows:
-        yield int(segment_keys([()])[0]), rows["word"]
-        return
-    order, starts = ragged.group_by(rows["segment"])
-    for members in np.split(order, starts[1:-1]):
-        yield int(rows["segment"][members[0]]), rows["word"].take(members)
-
-
-def _counted(words: Array) -> Rows:
-    words = np.sort(words)
-    keys = words >> np.uint64(1)
-    starts = ragged.runs_in(keys)
-    rewards = np.diff(ragged.starts_of((words & np.uint64(1)).view(np.int64)).take(starts))
-    return Rows(
-        {"key": keys.take(starts[:-1]), "sum:showings": np.diff(starts), "sum:rewards": rewards}
-    )
-
-
-def _informative(counted: Rows, scratch: Location) -> PairCounts:
-    cells, rewards = (counted["key"] & np.uint64(CELLS - 1)).view(np.int64), counted["sum:rewards"]
-    starts = ragged.runs_in(counted["key"] // np.uint64(CELLS))
-    sizes, totals = np.diff(starts), ragged.sums(rewards, starts)
-    informative = np.flatnonzero((sizes > 1) & (totals > 0))
-    kept = ragged.spans(starts[informative], sizes[informative])
-    rows = Rows(
-        pair=np.repeat(np.arange(len(informative), dtype=np.int32), sizes[informative]),
-        cell=cells.take(kept).astype(np.int16),
-        showings=counted["sum:showings"].take(kept).astype(np.float64),
-        rewards=rewards.take(kept).astype(np.float64),
-    )
-    size = int(rows["cell"].max(initial=0)) + 1
-    links = np.zeros((size, size), bool)
-    for showings, rewarded in dense_blocks(rows, size):
-        links |= rewarded.T @ showings > 0
-    writer = SpillWriter(scratch)
-    writer.add(rows, None)
-    by_cell = np.bincount(rows["cell"], rows["rewards"], CELLS)
-    return PairCounts(
-        [writer.finish()] if rows.count else [],
-        by_cell,
-        np.bincount(cells, rewards, CELLS),
-        links,
-        float(totals[(sizes == 1) & (counted["sum:showings"].take(starts[:-1]) >= 5)].sum()),
-    )
-
-
-def dense_blocks(rows: Rows, size: int) -> Iterator[tuple[Array, Array]]:
-    """The showings and the rewards, as matrices of a few pairs by `size` cells."""
-    step = max(1, _DENSE_VALUES // size)
-    for first in range(0, int(rows["pair"][-1]) + 1 if rows.count else 0, step):
-        block = rows.slice(
-            *np.searchsorted(rows["pair"], np.array([first, first + step], np.int32))
-        )
-        places = (block["pair"] - first).astype(np.int64) * size + block["cell"]
-        showings, rewards = np.zeros((2, int(block["pair"][-1]) - first + 1, size))
-        showings.ravel()[places], rewards.ravel()[places] = block["showings"], block["rewards"]
-        yield showings, rewards
+    after_reward = np.roll(np.where(batch.reward != 0, batch.position, CELLS), 1)
+    return np.where(batch.position == UNSHOWN, CELLS, np.where(above == 0, 0, after_reward))

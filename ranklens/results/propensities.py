@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ranklens.io.inputs.curves import Curve
-from ranklens.results.base import LogSize, Notice, SegmentLabels, Tabular
+from ranklens.results.base import LogSize, Notice, SegmentLabels, Tabular, segment_text
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,16 @@ class Eta:
 
 
 @dataclass(frozen=True)
+class TrustBias:
+    """b, where a click at position k has the probability p_k · (attractiveness + b / k)."""
+
+    value: float
+    ci_low: float
+    ci_high: float
+    segment: SegmentLabels | None
+
+
+@dataclass(frozen=True)
 class PropensityResult(Tabular):
     answer: str
     log: LogSize
@@ -35,6 +45,9 @@ class PropensityResult(Tabular):
     propensities: list[Propensity]
     eta: Eta | None  # None under the cascade model, and with --by
     etas: list[Eta]  # one per curve
+    basis: str  # randomised or observed
+    trust_bias: TrustBias | None  # None unless the fit between arms finds it, and with --by
+    trust_biases: list[TrustBias]  # one per curve that has it
     warnings: list[Notice]
     notes: list[Notice]
     counts: dict[str, Any]
@@ -47,7 +60,8 @@ class PropensityResult(Tabular):
 
     def rows(self) -> list[dict[str, Any]]:
         value = "continuation" if self.settings["click_model"] == "cascade" else "propensity"
-        return [
+        trust = {segment_text(bias.segment): bias.value for bias in self.trust_biases}
+        rows: list[dict[str, Any]] = [
             {
                 **(p.segment or {}),
                 "position": p.position,
@@ -58,3 +72,7 @@ class PropensityResult(Tabular):
             }
             for p in self.propensities
         ]
+        if trust:
+            for row, point in zip(rows, self.propensities, strict=True):
+                row["trust_bias"] = trust.get(segment_text(point.segment), 0.0)
+        return rows

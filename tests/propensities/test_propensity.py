@@ -69,7 +69,7 @@ def test_partitions_do_not_change_the_fit(shrink):
 
 @pytest.mark.parametrize("world", [{}, {"swaps": 0.001}, {"loggers": 2, "impressions": 40}])
 def test_too_little_movement_is_refused(world, tmp_path):
-    with pytest.raises(RanklensError, match="smallest experiment"):
+    with pytest.raises(RanklensError, match="shuffle the top 10"):
         ranklens.propensity(simulated(**world), output="p.csv")
     assert not list(tmp_path.iterdir())
 

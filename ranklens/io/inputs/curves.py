@@ -7,7 +7,8 @@ propensity` writes. The library also takes an array, or that command's result.
 import math
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -25,7 +26,10 @@ from ranklens.io.inputs.shards import first_reader
 from ranklens.storage.locations import Location
 
 VALUE_COLUMN = {"pbm": "propensity", "cascade": "continuation"}
-NOTE_COLUMNS = ("ci_low", "ci_high", "source", "tail_eta", "error_loadings")
+BASES = ("randomised", "observed", "stated")
+_NUMBER_NOTES = ("tail_eta", "trust_bias")
+_TEXT_NOTES = ("error_loadings", "trust_loadings", "basis")
+NOTE_COLUMNS = ("ci_low", "ci_high", "source", *_NUMBER_NOTES, *_TEXT_NOTES)
 _NOT_KEYS = {
     fold(name)
     for name in (*NOTE_COLUMNS, "", "unnamed:0", "std_error", "note", "notes", "comment", "remarks")
@@ -39,6 +43,9 @@ class Curve:
     # Row r holds the factors of log p_r's error, so that their covariance is L Lᵀ.
     loadings: list[list[float]] = field(default_factory=list)
     segment: dict[str, str | None] = field(default_factory=dict)
+    basis: str = "stated"  # one of BASES: what the values rest on
+    trust: float = 0.0  # b, where a row at position k has the attractiveness click / p_k − b / k
+    trust_loadings: list[float] = field(default_factory=list)  # L's row for b itself, not log b
 
     def to(self, depth: int) -> Array:
         """The values at positions 1 to `depth`; 0 where the curve has ended."""
@@ -47,8 +54,19 @@ class Curve:
         tail = 0 * deeper if self.tail_eta is None else self.values[-1] * deeper**-self.tail_eta
         return np.concatenate([self.values[:depth], tail])
 
+    def raised(self, power: float) -> "Curve":
+        """The same curve with its η multiplied by `power`. The trust bias stays as it is."""
+        return replace(
+            self,
+            values=[value**power for value in self.values],
+            tail_eta=None if self.tail_eta is None else self.tail_eta * power,
+            loadings=[[factor * power for factor in row] for row in self.loadings],
+        )
+
     def described(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value or value == 0}
+        """The fields that are not at their defaults."""
+        defaults = asdict(Curve([]))
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
 
 
 @runtime_checkable
@@ -112,7 +130,9 @@ def _from_file(reader: Reader, model: str) -> list[Curve]:
         )
     value = columns.named(VALUE_COLUMN[model], "--propensities")
     keys = [n for n in reader.columns if n not in (position, value) and fold(n) not in _NOT_KEYS]
-    notes = {n: columns.named(n, n) for n in ("tail_eta", "error_loadings") if columns.has(n)}
+    notes = {n: columns.named(n, n) for n in (*_NUMBER_NOTES, *_TEXT_NOTES) if columns.has(n)}
+    # What `propensity` wrote without naming a basis counts as observed, the weaker of its two.
+    fitted = "error_loadings" in notes or all(map(columns.has, ("source", "ci_low", "ci_high")))
     wanted: Wanted = dict.fromkeys([position, value, *keys, *notes.values()], "text")
     parts = []
     for chunk in reader.read(None, wanted):
@@ -125,11 +145,9 @@ def _from_file(reader: Reader, model: str) -> list[Curve]:
         cells.reject(
             "position", position, outside, "is not a position. Number them from 1, the top."
         )
-        if "tail_eta" in notes:
-            rows["tail"] = cells.scores(notes["tail_eta"])
+        for note, column in notes.items():
+            rows[note] = cells.scores(column) if note in _NUMBER_NOTES else cells.texts(column)
         rows |= {f"key:{key}": cells.texts(key) for key in keys}
-        if "error_loadings" in notes:
-            rows["loadings"] = cells.texts(notes["error_loadings"])
         cells.raise_first()
         parts.append(rows)
     if not sum(part.count for part in parts):
@@ -142,9 +160,11 @@ def _from_file(reader: Reader, model: str) -> list[Curve]:
     if keys and len(segments) == table.count > 1 and table["position"].max() > 1:
         segments, keys = {(): [row for (row,) in segments.values()]}, []  # notes, not keys
     curves = [
-        _curve(name, table.take(np.array(rows)), dict(zip(keys, label, strict=True)))
+        _curve(name, table.take(np.array(rows)), dict(zip(keys, label, strict=True)), fitted)
         for label, rows in segments.items()
     ]
+    if model == "cascade" and any(curve.trust for curve in curves):
+        raise RanklensError(f"{name} has a trust_bias, which --click-model cascade cannot use.")
     return sorted(curves, key=_segment_order)
 
 
@@ -161,7 +181,7 @@ def _label(value: bytes | int) -> str | None:
     return re.sub(r"^'(?=['=+\-@])", "", values.id_text(value)) or None
 
 
-def _curve(name: str, rows: Rows, segment: dict[str, str | None]) -> Curve:
+def _curve(name: str, rows: Rows, segment: dict[str, str | None], fitted: bool) -> Curve:
     where = name + "".join(f", {key}={label or ''}" for key, label in segment.items())
     wrong = np.flatnonzero(rows["position"] != np.arange(1, rows.count + 1))
     if len(wrong):
@@ -170,16 +190,42 @@ def _curve(name: str, rows: Rows, segment: dict[str, str | None]) -> Curve:
             problem = f"position {wrong[0]} is there twice"
         hint = " Any further column is taken for a segment's key." if segment else ""
         raise RanklensError(f"{where}: {problem}. Give each position from 1 on once.{hint}")
-    tail = float(rows["tail"][-1]) if "tail" in rows else math.nan
-    loadings = []
+    curve = Curve(rows["value"].tolist(), segment=segment, basis="observed" if fitted else "stated")
     try:
-        if "loadings" in rows:
-            texts = map(values.id_text, rows["loadings"].to_pylist())
-            loadings = [[float(item) for item in text.split()] for text in texts]
-    except ValueError:
-        tail = math.inf
-    width = max(map(len, loadings), default=0)
-    if tail < 0 or tail > 10 or not all(math.isfinite(item) for row in loadings for item in row):
-        raise RanklensError(f"{where}: tail_eta or error_loadings is damaged. Fit the curve again.")
-    loadings = [row + [0.0] * (width - len(row)) for row in loadings] if width else []
-    return Curve(rows["value"].tolist(), None if math.isnan(tail) else tail, loadings, segment)
+        return _with_notes(curve, rows)
+    except ValueError as error:
+        raise RanklensError(f"{where}: {error}. Correct it, or fit the curve again.") from None
+
+
+def _with_notes(curve: Curve, rows: Rows) -> Curve:
+    """What holds for the whole curve is repeated on each of its rows, or left empty."""
+    if "tail_eta" in rows and not math.isnan(tail := float(rows["tail_eta"][-1])):
+        if not 0 <= tail <= 10:
+            raise ValueError("tail_eta is not from 0 to 10")
+        curve = replace(curve, tail_eta=tail)
+    if "trust_bias" in rows:
+        trust, *others = {b for b in rows["trust_bias"].tolist() if not math.isnan(b)} or {0.0}
+        if others or not 0 <= trust <= 10:
+            raise ValueError("trust_bias is not one number from 0 to 10")
+        curve = replace(curve, trust=trust)
+    if "basis" in rows:
+        basis, *others = set(map(values.id_text, rows["basis"].to_pylist())) - {""} or {curve.basis}
+        if others or basis not in BASES:
+            raise ValueError(f"basis is not one of {listing(BASES)}")
+        curve = replace(curve, basis=basis)
+    loadings = _numbers(rows, "error_loadings")
+    of_trust = max(_numbers(rows, "trust_loadings"), key=len) if curve.trust else []
+    if not (width := max(map(len, [*loadings, of_trust]))):
+        return curve
+    *loadings, of_trust = (row + [0.0] * (width - len(row)) for row in (*loadings, of_trust))
+    return replace(curve, loadings=loadings, trust_loadings=of_trust if curve.trust else [])
+
+
+def _numbers(rows: Rows, column: str) -> list[list[float]]:
+    """A column whose cells hold numbers with spaces between them."""
+    cells = rows[column].to_pylist() if column in rows else [b""] * rows.count
+    with suppress(ValueError):
+        numbers = [[float(item) for item in values.id_text(cell).split()] for cell in cells]
+        if all(abs(number) < 1e6 for row in numbers for number in row):
+            return numbers
+    raise ValueError(f"{column} is damaged")

@@ -1,0 +1,172 @@
+"""Add up what the shards counted, a partition at a time, and keep the pairs that tell something.
+
+Without arms, those are the pairs that were rewarded and seen in several cells. With arms, they are
+the pairs that two arms or more showed often enough to be compared.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranklens.arrays import Array, ragged
+from ranklens.arrays.index import KeyIndex
+from ranklens.arrays.keys import mix
+from ranklens.arrays.rows import Rows
+from ranklens.engine.workers import Workers, dealt, pulse
+from ranklens.propensities.counter import COUNTERS, WIDTH
+from ranklens.propensities.counts import REWARDS, PairCounts, blocks_of
+from ranklens.propensities.pairs import BLOCK_BITS, PAIR_MASK, Design, Seen, arm_keys
+from ranklens.storage.locations import Location
+from ranklens.storage.spill import Spill, SpillWriter, partitions
+from ranklens.summary.aggregates import PartialResult, Segment
+from ranklens.summary.segments import segment_keys
+
+MIN_SHOWINGS = 10
+"""Of a pair in an arm, for that arm's click rate to be compared."""
+
+_OFTEN = 5  # showings that would hardly all fall in one cell, were the order random
+
+
+def counts_by_segment(
+    design: Design,
+    collected: PartialResult,
+    workers: Workers,
+    scratch: Location,
+    subset: str | None = None,
+) -> dict[Segment, PairCounts]:
+    seen = Seen.of(design, collected)
+    segments = sorted(seen.segments, key=str)
+    keys = segment_keys(segments)
+    spills = {
+        kind: collected.spills.get(f"{design.name}: {kind}", Spill())
+        for kind in ("showings", "loose showings", "rewards", "loose rewards")
+    }
+    merge = _Merge(
+        spills,
+        segments=np.sort(keys),
+        arms=np.sort(arm_keys(list(seen.arms))) if design.arm else None,
+        outside=None if subset is None else design.bit_of(subset),
+        cells=-(-seen.cells // WIDTH) * WIDTH,
+        scratch=scratch,
+    )
+    rows = sum(spill.rows for spill in spills.values())
+    shares = dealt(partitions(rows), 2 * workers.jobs) or [[]]
+    parts = workers.map(merge, shares, "Pairing", 2 * rows)
+    kept = sum((part.kept for part in parts), Spill())
+    rewards = np.sum([part.rewards for part in parts], axis=0)
+    unmoved = np.sum([part.unmoved for part in parts], axis=0)
+    numbers = np.searchsorted(merge.segments, keys).tolist()
+    return {
+        segment: PairCounts(kept, number, rewards[number, : seen.cells], float(unmoved[number]))
+        for segment, number in zip(segments, numbers, strict=True)
+    }
+
+
+@dataclass(frozen=True)
+class _Merged:
+    kept: Spill
+    rewards: Array  # by segment and cell, with those of the pairs that were not kept
+    unmoved: Array  # by segment
+
+
+@dataclass(frozen=True)
+class _Merge:
+    spills: dict[str, Spill]
+    segments: Array  # their keys, sorted
+    arms: Array | None  # the same; None to add the arms up
+    outside: tuple[str, np.uint64] | None  # marks the rows to leave out
+    cells: int
+    scratch: Location
+
+    def __call__(self, shares: Sequence[range]) -> _Merged:
+        writer = SpillWriter(self.scratch, buffer_bytes=8 << 20)
+        all_rewards = np.zeros((len(self.segments), self.cells))
+        unmoved = np.zeros(len(self.segments))
+        for partition in shares:
+            if not len(keys := self._keys(partition)):
+                continue
+            index = KeyIndex(mix(keys))
+            showings, segments = self._added("showings", partition, index)
+            rewards, _ = self._added("rewards", partition, index)
+            entries, columns = np.nonzero(rewards)
+            cells = blocks_of(keys).take(entries) * WIDTH + columns
+            places = segments.take(entries) * self.cells + cells
+            np.add.at(all_rewards.ravel(), places, rewards[entries, columns].astype(float))
+
+            if self.arms is None:
+                starts = ragged.runs_in(keys & PAIR_MASK)
+                moved = _total(np.count_nonzero(showings, axis=1), starts) > 1
+                stuck = ~moved & (showings.sum(axis=1) >= _OFTEN)
+                np.add.at(unmoved, segments[stuck], rewards[stuck].sum(axis=1))
+                kept = np.flatnonzero(moved)
+            else:
+                kept = _in_several_arms(keys, showings.sum(axis=1))
+            rows = Rows(key=keys.take(kept), segment=segments.take(kept))
+            for names, counts in ((COUNTERS, showings), (REWARDS, rewards)):
+                narrow = counts.astype(np.min_scalar_type(counts.max()))
+                rows.update(zip(names, narrow.take(kept, axis=0).T, strict=True))
+            writer.add(rows, PairCounts.home(rows["segment"]))
+        return _Merged(writer.finish(), all_rewards, unmoved)
+
+    def _stream(self, kind: str, partition: range) -> Iterator[Rows]:
+        """The counted and the loose rows that are asked for, with their arm's number in the key."""
+        for spill in (self.spills[kind], self.spills[f"loose {kind}"]):
+            for rows in spill.stream(partition):
+                pulse(rows.count)
+                if self.outside and self.outside[0] in rows:
+                    rows = rows.filter(rows[self.outside[0]] & self.outside[1] == 0)
+                if self.arms is not None:
+                    rows = rows.filter(np.isin(rows["arm"], self.arms))
+                    numbers = np.searchsorted(self.arms, rows["arm"])
+                    rows["key"] = rows["key"] | (numbers << BLOCK_BITS).astype(np.uint64)
+                yield rows
+
+    def _keys(self, partition: range) -> Array:
+        """Sorted. Pairs without a reward matter only to the fit of trust bias, between arms."""
+        shown = _distinct(self._stream("showings", partition))
+        if self.arms is not None:
+            return shown
+        rewarded = _distinct(self._stream("rewards", partition)) & PAIR_MASK
+        starts = ragged.runs_in(shown & PAIR_MASK)
+        wanted = np.zeros(len(starts) - 1, bool)
+        wanted[np.searchsorted(shown.take(starts[:-1]) & PAIR_MASK, rewarded)] = True
+        keys: Array = shown[np.repeat(wanted, np.diff(starts))]
+        return keys
+
+    def _added(self, kind: str, partition: range, index: KeyIndex) -> tuple[Array, Array]:
+        """Each key's counts, and its segment's number."""
+        counts = np.zeros((WIDTH, index.absent + 1), np.int64)
+        segments = np.zeros(index.absent + 1, np.uint64)
+        for rows in self._stream(kind, partition):
+            entries = index.find(mix(rows["key"]))
+            if "segment" in rows:
+                segments[entries] = rows["segment"]
+            if "column" in rows:
+                places = rows["column"].astype(np.int64) * counts.shape[1] + entries
+                np.add.at(counts.ravel(), places, 1)
+            else:
+                for total, name in zip(counts, COUNTERS, strict=True):
+                    np.add.at(total, entries, rows[name].astype(np.int64))
+        return counts.T[:-1], np.searchsorted(self.segments, segments[:-1])
+
+
+def _distinct(parts: Iterator[Rows]) -> Array:
+    keys = np.zeros(0, np.uint64)
+    for rows in parts:
+        keys = np.sort(np.concatenate([keys, rows["key"]]))
+        keys = keys.take(ragged.runs_in(keys)[:-1])
+    return keys
+
+
+def _total(values: Array, starts: Array) -> Array:
+    """For each row, the sum over its group."""
+    return np.repeat(ragged.sums(values, starts), np.diff(starts))
+
+
+def _in_several_arms(keys: Array, showings: Array) -> Array:
+    starts = ragged.runs_in(keys >> np.uint64(BLOCK_BITS))
+    often = _total(showings, starts) >= MIN_SHOWINGS
+    opens = np.zeros(len(keys), bool)
+    opens[starts[:-1]] = True
+    return np.flatnonzero(often & (_total(often & opens, ragged.runs_in(keys & PAIR_MASK)) > 1))
