@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from ranklens import __version__
 from ranklens.errors import ERROR_EXIT
@@ -24,6 +25,23 @@ class Invocation(NamedTuple):
 
 class _Parsed(BaseException):
     """Carries an `Invocation` out of typer, so that no work runs under its error handling."""
+
+
+class _BareFlags:
+    """typer's help would give `<bool>` as the value of each flag, its own `--help` included."""
+
+    def get_params(self, ctx: Any) -> Any:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+
+class _Command(_BareFlags, TyperCommand): ...
+
+
+class _Group(_BareFlags, TyperGroup): ...
 
 
 def parse(words: list[str]) -> Invocation | int:
@@ -87,6 +105,7 @@ def build_app(words: list[str]) -> typer.Typer:
     """Only the commands among `words` get their options, which saves start-up time."""
     app = typer.Typer(
         name="ranklens",
+        cls=_Group,
         no_args_is_help=True,
         pretty_exceptions_enable=False,
         rich_markup_mode="rich",
@@ -106,5 +125,7 @@ def build_app(words: list[str]) -> typer.Typer:
 
     for name, command in COMMANDS.items():
         handler = _handler(name, specs_of(name) if name in words else {})
-        app.command(name, help=f"{command.help}\n\nExample: {command.example}")(handler)
+        app.command(name, cls=_Command, help=f"{command.help}\n\nExample: {command.example}")(
+            handler
+        )
     return app

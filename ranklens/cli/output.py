@@ -2,21 +2,29 @@
 
 import json
 import os
+import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ranklens.errors import RanklensError, redact
 from ranklens.options import Delivery
 from ranklens.render.blocks import printable
 
-if TYPE_CHECKING:
-    from ranklens.render.pages import AnyResult
-
+_ACTIONS_COMMAND = re.compile(r"^[^\S\n]*(?=::)", re.MULTILINE)
+_SCREEN = 15  # lines, past which a verdict gives up its blank ones
 _PATIENCE = 0.7  # seconds of work before a progress bar is worth showing
+
+
+def _inert(text: str, format: str = "table") -> str:
+    """GitHub Actions runs a line that starts with `::`, or holds `##[`, as a command."""
+    if format == "json":  # no line of it starts with a colon
+        return text.replace("##[", "##\\u005b")
+    mark = "'" if format == "csv" else "\\"
+    return _ACTIONS_COMMAND.sub(lambda match: match[0] + mark, text).replace("##[", "##\\[")
 
 
 def tell(kind: str, message: str) -> None:
@@ -24,11 +32,11 @@ def tell(kind: str, message: str) -> None:
     if sys.stderr and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         label = f"\x1b[1;{31 if kind == 'error' else 33}m{label}\x1b[0m"
     with suppress(OSError, AttributeError):
-        sys.stderr.write(f"{label} {printable(redact(message))}\n")
+        sys.stderr.write(_inert(f"{label} {printable(redact(message))}\n"))
         sys.stderr.flush()
 
 
-def _text(result: "AnyResult", format: str) -> str:
+def _text(result: Any, format: str, brief: bool) -> str:
     # Imported by format, as rich alone takes longer to load than a small log takes to read.
     if format == "json":
         return json.dumps(result.to_dict(), indent=2, allow_nan=False) + "\n"
@@ -41,19 +49,25 @@ def _text(result: "AnyResult", format: str) -> str:
     if format == "markdown":
         from ranklens.render.markdown import markdown_text
 
-        return markdown_text(page(result, with_warnings=True))
+        return markdown_text(page(result, with_warnings=True), folded=brief)
     from rich.console import Console
 
     from ranklens.render.terminal import terminal_text
 
-    return terminal_text(page(result), Console(force_terminal=sys.stdout.isatty()))
+    laid_out, screen = page(result), Console(force_terminal=sys.stdout.isatty())
+    if not brief:
+        return terminal_text(laid_out.opening + laid_out.details, screen)
+    text = terminal_text(laid_out.opening, screen)
+    return text if text.count("\n") < _SCREEN else text.replace("\n\n", "\n")
 
 
-def deliver(result: "AnyResult", delivery: Delivery) -> None:
+def deliver(result: Any, delivery: Delivery) -> None:
     if sys.stdout is None:
         raise RanklensError("Standard output is closed.")
+    brief = bool(getattr(result, "verdict", None)) and not delivery.verbose
+    text = _inert(_text(result, delivery.format, brief), delivery.format)
     try:
-        data = memoryview(_text(result, delivery.format).encode(errors="backslashreplace"))
+        data = memoryview(text.encode(errors="backslashreplace"))
         while data:  # a write to a pipe that closes midway reports only a short count
             data = data[sys.stdout.buffer.write(data) :]
         sys.stdout.buffer.flush()
@@ -61,13 +75,23 @@ def deliver(result: "AnyResult", delivery: Delivery) -> None:
         # Python would flush again on its way out, and exit with another code.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         raise RanklensError(f"The output could not be written: {error.strerror}.") from None
-    if delivery.config and delivery.format == "csv" and not delivery.quiet:
+    if not delivery.quiet:
+        _tell_the_rest(result, delivery, brief and delivery.format == "table")
+
+
+def _tell_the_rest(result: Any, delivery: Delivery, brief: bool) -> None:
+    """What stdout did not show. Where it is not the screen, stderr names every warning."""
+    warnings = getattr(result, "warnings", [])
+    if delivery.format == "table" and sys.stdout.isatty():
+        warnings = [] if getattr(result, "findings", None) else warnings[1:]
+    if delivery.config and delivery.format == "csv":
         tell("note", f"Options from {delivery.config}.")
-    on_screen = (
-        getattr(result, "findings", None) and delivery.format == "table" and sys.stdout.isatty()
-    )
-    for warning in () if delivery.quiet or on_screen else getattr(result, "warnings", ()):
-        tell("warning", f"{warning.message} [{warning.code}]")
+    if not brief:
+        for warning in warnings:
+            tell("warning", f"{warning.message} [{warning.code}]")
+    elif warnings:
+        codes = " ".join(dict.fromkeys(f"[{warning.code}]" for warning in warnings))
+        tell("warning", f"{codes}; see --verbose.")
 
 
 @contextmanager

@@ -15,6 +15,9 @@ class Delivery(Declared):
     quiet: bool = option(
         bool, "", "No progress or warnings on stderr.", OUTPUT, short="-q",
         commands=(*ALL, "simulate"))
+    verbose: bool = option(
+        bool, "", "After the verdict, print the values, segments, curves, warnings and notes.",
+        OUTPUT, short="-v", commands=("compare",))
     config: str | None = option(
         str, "FILE", "Take options from this TOML file. Default: ranklens.toml, or the "
         "tool.ranklens table of pyproject.toml, in this folder.", RUNNING)

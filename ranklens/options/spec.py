@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from ranklens.errors import RanklensError, quote
 
-ALL = ("estimate", "diagnose", "compare", "propensity")
+ALL = ("estimate", "diagnose", "compare", "propensity", "backtest", "judgments")  # read a log
 ESTIMATING = ("estimate", "diagnose", "compare")
 RANKERS, BIAS, METHOD, GATE = "Candidates", "Position bias", "Estimation", "The gate"
 LOG, TRAFFIC, OUTPUT, RUNNING = "Reading the log", "Choosing traffic", "Output", "Running"

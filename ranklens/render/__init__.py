@@ -1,1 +1,5 @@
-"""Results as text. `pages` lays a result out once, and each format draws those blocks."""
+"""Results for people to read.
+
+`pages` lays a result out once, as `blocks`: an `opening`, then sections of `tables` and `charts`.
+`terminal`, `markdown` and `report` each draw those blocks, so the formats cannot disagree.
+"""

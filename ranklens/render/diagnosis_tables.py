@@ -1,141 +1,115 @@
-"""The tables that only `diagnose` shows."""
+"""The tables that only `diagnose` shows: weights, positions, clipping, movers and counts."""
 
-from collections.abc import Iterator
 from itertools import groupby
 
 from ranklens.diagnostics.log_health import COUNTS
-from ranklens.render.blocks import Bar, Cell, Digits, Table, percent
+from ranklens.render.blocks import Bar, Block, Cell, Digits, Table, percent
 from ranklens.results.estimates import Result
 
 _MOST_POSITIONS = 60
+_MOST_RANKERS = 5  # side by side
 
 
-def weights(result: Result) -> Iterator[Table]:
-    if (w := result.weights) and w.max is not None and w.p99 is not None:
-        yield Table(
-            "Weights of the rewarded rows",
-            [],
-            ["count", "ESS", "maximum", "99th percentile", "mass in top 1%"],
-            [
-                [
-                    f"{w.count:,}",
-                    f"{w.ess:,.0f}",
-                    f"{w.max:,.1f}",
-                    f"{w.p99:,.1f}",
-                    percent(w.top_share),
-                ]
-            ],
-            ["weight: 1 / propensity, the chance that a user looked at the row."],
-        )
+def weights(result: Result) -> list[Block]:
+    found = result.weights
+    if not found or found.max is None or found.p99 is None:
+        return []
+    cells: dict[str, Cell] = {
+        "count": f"{found.count:,}",
+        "ESS": f"{found.ess:,.0f}",
+        "maximum": f"{found.max:,.1f}",
+        "99th percentile": f"{found.p99:,.1f}",
+        "mass in top 1%": percent(found.top_share),
+    }
+    caption = "weight: 1 / propensity, the chance that a user looked at the row."
+    return [Table.of("Weights of the rewarded rows", 0, [cells], [caption])]
 
 
-def positions(result: Result) -> Iterator[Table]:
-    shown = result.positions[:_MOST_POSITIONS]
+def positions(result: Result) -> list[Block]:
+    shown, rest = result.positions[:_MOST_POSITIONS], result.positions[_MOST_POSITIONS:]
     if not shown:
-        return
+        return []
     largest = max(max(p.reward_rate, p.corrected_rate) for p in shown) or 1
     digits = Digits.of([largest])
     caption = [
         "corrected: the reward rate if every row had been looked at. Under a good ranker it "
         "falls with position; if it rises, the propensities over-correct."
     ]
-    if len(result.positions) > len(shown):
-        caption.append(
-            f"--format json lists the other {len(result.positions) - len(shown):,} positions."
-        )
-    yield Table(
-        "By position",
-        [],
-        ["position", "rows", "reward rate", "", "propensity", "corrected", ""],
-        [
-            [
-                str(p.position),
-                f"{p.rows:,}",
-                digits.plain(p.reward_rate),
-                Bar(p.reward_rate / largest),
-                f"{p.propensity:.3g}" if p.propensity < 0.001 else f"{p.propensity:.3f}",
-                digits.plain(p.corrected_rate),
-                Bar(p.corrected_rate / largest),
-            ]
-            for p in shown
-        ],
-        caption,
-    )
+    if rest:
+        caption.append(f"--format json lists the other {len(rest):,} positions.")
+    rows: list[dict[str, Cell]] = [
+        {
+            "position": str(p.position),
+            "rows": f"{p.rows:,}",
+            "reward rate": digits.plain(p.reward_rate),
+            "": Bar(p.reward_rate / largest),
+            "propensity": f"{p.propensity:.3g}" if p.propensity < 0.001 else f"{p.propensity:.3f}",
+            "corrected": digits.plain(p.corrected_rate),
+            " ": Bar(p.corrected_rate / largest),
+        }
+        for p in shown
+    ]
+    return [Table.of("By position", 0, rows, caption)]
 
 
-def clip_ladder(result: Result) -> Iterator[Table]:
-    if len(result.clip_ladder) > 1:
-        rankers = list(result.clip_ladder[0].changes)[:5]
-        yield Table(
-            "What --clip would trade: the change in each ranker's "
-            f"{result.settings['metrics'][0]} (ips)",
-            [],
-            ["clip", "clipped", "ESS", *rankers],
-            [
-                [
-                    f"{s.clip:,.0f}" if s.clip else "none",
-                    f"{s.n_clipped:,}",
-                    f"{s.ess:,.0f}",
-                    *(percent(s.changes[r], "+") for r in rankers),
-                ]
-                for s in result.clip_ladder
-            ],
-        )
+def clip_ladder(result: Result) -> list[Block]:
+    if len(result.clip_ladder) < 2:
+        return []
+    rankers = list(result.clip_ladder[0].changes)
+    shown, rest = rankers[:_MOST_RANKERS], rankers[_MOST_RANKERS:]
+    rows: list[list[Cell]] = []
+    for step in result.clip_ladder:
+        clip = f"{step.clip:,.0f}" if step.clip else "none"
+        changes = [percent(step.changes[name], "+") for name in shown]
+        rows.append([clip, f"{step.n_clipped:,}", f"{step.ess:,.0f}", *changes])
+    title = f"What --clip would trade: the change in each ranker's {result.settings['metrics'][0]}"
+    caption = [f"--format json lists the other {len(rest)} rankers."] if rest else []
+    return [Table(f"{title} (ips)", [], ["clip", "clipped", "ESS", *shown], rows, caption)]
 
 
-def movers(result: Result) -> Iterator[Table]:
+def movers(result: Result) -> list[Block]:
+    tables: list[Block] = []
+    caption = "contribution: the query's part of the whole difference. Few rewards make it noisy."
     for ranker, group in groupby(result.movers, lambda mover: mover.ranker):
         listed = list(group)
-        each, whole = (
-            Digits.of(m.difference for m in listed),
-            Digits.of(m.contribution for m in listed),
+        each = Digits.of(mover.difference for mover in listed)
+        whole = Digits.of(mover.contribution for mover in listed)
+        rows: list[dict[str, Cell]] = [
+            {
+                "query": mover.query,
+                "impressions": f"{mover.impressions:,}",
+                "rewarded rows": f"{mover.rewarded_rows:,}",
+                "difference": each.signed(mover.difference),
+                "contribution": whole.signed(mover.contribution),
+            }
+            for mover in listed
+        ]
+        title = f"Queries that gain and lose most under {ranker}"
+        tables.append(
+            Table.of(f"{title} ({result.settings['metrics'][0]}, ips)", 1, rows, [caption])
         )
-        yield Table(
-            f"Queries that gain and lose most under {ranker} ({result.settings['metrics'][0]}, "
-            "ips)",
-            ["query"],
-            ["impressions", "rewarded rows", "difference", "contribution"],
-            [
-                [
-                    m.query,
-                    f"{m.impressions:,}",
-                    f"{m.rewarded_rows:,}",
-                    each.signed(m.difference),
-                    whole.signed(m.contribution),
-                ]
-                for m in listed
-            ],
-            [
-                "contribution: the query's part of the whole log's difference. Few rewards make "
-                "it noisy."
-            ],
-        )
+    return tables
 
 
-def counts(result: Result) -> Table:
-    settings = result.settings
-    applies = {
-        "event": bool(result.counts["events"]),
-        "rewarded_ids": bool(result.counts["rewarded_ids"]),
-        "filtered": bool(settings["where"]),
-        "skipped": bool(settings["where"]),
-        "max_rewards": bool(settings["max_rewards"]),
-        "window": bool(settings["window_seconds"]),
-        "depth": bool(settings["depth"]),
+def counts(result: Result) -> list[Block]:
+    """A count that is 0 is left out where the option or the input behind it was not used."""
+    settings, found = result.settings, result.counts
+    used = {
+        "event": found["events"],
+        "rewarded_ids": found["rewarded_ids"],
+        "filtered": settings["where"],
+        "skipped": settings["where"],
+        "max_rewards": settings["max_rewards"],
+        "window": settings["window_seconds"],
+        "depth": settings["depth"],
     }
-    rows: list[list[Cell]] = [
-        [meaning, f"{result.counts[name]:,}"]
+    shown = {
+        meaning: found[name]
         for name, meaning in COUNTS.items()
-        if all(used for word, used in applies.items() if word in name)
-    ]
-    for name in settings["rankers"] if settings["click_model"] else ():
-        rows.append(
-            [
-                f"impressions where {name} ranks nothing",
-                f"{result.counts['missing_impressions'][name]:,}",
-            ]
-        )
-        rows.append(
-            [f"shown rows that {name} leaves out", f"{result.counts['unranked_rows'][name]:,}"]
-        )
-    return Table("The data", ["what"], ["count"], rows)
+        if found[name] or all(used[word] for word in used if word in name)
+    }
+    if settings["click_model"]:
+        for name in settings["rankers"]:
+            shown[f"impressions where {name} ranks nothing"] = found["missing_impressions"][name]
+            shown[f"shown rows that {name} leaves out"] = found["unranked_rows"][name]
+    return [Table("The data", ["what"], ["count"], [[k, f"{n:,}"] for k, n in shown.items()])]

@@ -1,13 +1,15 @@
-"""Blocks as a pull-request comment."""
+"""A page as a pull-request comment, in GitHub's Markdown."""
 
 import re
 
-from ranklens.render.blocks import Block, Bullets, Table, Text, printable
+from ranklens.render.blocks import Bar, Block, Bullets, Cell, Page, Table, Text, printable
 
 _MARKUP = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?=\s)")
 _MENTION = re.compile(r"(?<!\w)@(?=\w)|(?<=\w):(?=//)|(?<=\bwww)\.")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "\n": " "})
+_FORMS = {"aside": "<sub>{}</sub>", "warning": "> {}"}
+_FORMS |= dict.fromkeys(("good", "bad", "unsure"), "## {}")
 
 
 def escaped(text: str) -> str:
@@ -16,35 +18,40 @@ def escaped(text: str) -> str:
     return _MENTION.sub(r"\g<0>&#8203;", _LIST_NUMBER.sub(r"\1\\\2", text))
 
 
-def markdown_text(blocks: list[Block]) -> str:
-    return "\n\n".join(map(_block, blocks)) + "\n"
+def markdown_text(page: Page, folded: bool) -> str:
+    details = list(map(_block, page.details))
+    if folded:
+        details = ["<details>\n<summary>Details</summary>", *details, "</details>"]
+    return "\n\n".join([*map(_block, page.opening), *details]) + "\n"
 
 
 def _block(block: Block) -> str:
     if isinstance(block, Table):
-        return _grid(block)
+        return _table(block)
     if isinstance(block, Bullets):
         return "\n".join([f"**{block.title}**\n", *(f"- {escaped(item)}" for item in block.items)])
-    return _text(block)
-
-
-def _text(block: Text) -> str:
     if block.tone == "command":
         return "    " + printable(block.text).replace("\n", " ")
-    if block.tone in ("good", "bad", "unsure"):
-        return f"## {escaped(block.text)}"
-    return f"<sub>{escaped(block.text)}</sub>" if block.tone == "aside" else escaped(block.text)
+    return _FORMS.get(block.tone, "{}").format(escaped(block.text))
 
 
-def _grid(grid: Table) -> str:
-    headers, labels = [*grid.labels, *grid.figures], len(grid.labels)
-    kept = [number for number, cell in enumerate(grid.rows[0]) if isinstance(cell, str)]
+def _cell(cell: Cell, is_label: bool) -> str:
+    if isinstance(cell, Text):
+        return escaped(cell.text)
+    return escaped(str(cell)) if is_label else str(cell)
+
+
+def _table(table: Table) -> str:
+    headers, labels = [*table.labels, *table.figures], len(table.labels)
+    kept = [number for number, cell in enumerate(table.rows[0]) if not isinstance(cell, Bar)]
     lines = [
         [escaped(headers[number]) for number in kept],
-        [":--" if number < labels else "--:" for number in kept],
-        *([escaped(str(row[n])) if n < labels else str(row[n]) for n in kept] for row in grid.rows),
+        [":--" if n < labels or isinstance(table.rows[0][n], Text) else "--:" for n in kept],
+        *([_cell(row[number], number < labels) for number in kept] for row in table.rows),
     ]
-    parts = [f"**{escaped(grid.title)}**", "\n".join(f"| {' | '.join(line)} |" for line in lines)]
-    return "\n\n".join(
-        parts + [f"<sub>{escaped(' '.join(grid.caption))}</sub>"] * bool(grid.caption)
-    )
+    parts = ["\n".join(f"| {' | '.join(line)} |" for line in lines)]
+    if table.title:
+        parts.insert(0, f"**{escaped(table.title)}**")
+    if table.caption:
+        parts.append(_block(Text(" ".join(table.caption), "aside")))
+    return "\n\n".join(parts)

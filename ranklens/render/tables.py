@@ -1,251 +1,244 @@
-"""The tables of values, differences, curves and truths."""
+"""The tables of values, differences, segments, curves and truths."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
 
-from ranklens.render.blocks import Bar, Cell, Digits, Table, percent
+from ranklens.render.blocks import Bar, Block, Cell, Digits, Table, Text, percent, verdict_cell
+from ranklens.render.standings import is_losing, reward_of, standings
 from ranklens.results.base import segment_text
 from ranklens.results.estimates import Comparison, Estimate, Result
 from ranklens.results.propensities import PropensityResult
 from ranklens.results.simulation import SimulationResult
 from ranklens.wording import level
 
+Row = TypeVar("Row", Estimate, Comparison)
+Cells = dict[str, Cell]
 _ESTIMATORS = {
-    "ips": "ips: the metric per impression, each reward divided by its chance to be seen.",
-    "snips": "snips: the same as a share of all corrected reward.",
-    "pooled": "pooled: as ips, with those chances averaged per query and document.",
-}
-_RANDOMISED_ESTIMATORS = {
-    "ips": (
-        "ips: reward per impression, weighted by the candidate's chance over the logging policy's."
-    ),
-    "snips": "snips: the same, divided by the mean weight.",
+    "ips": "the metric per impression, each reward divided by its chance to be seen.",
 }
 
 
-def _digits(result: Result) -> dict[tuple[str, str], Digits]:
-    """Per metric and estimator."""
-    totals = [e for e in result.estimates if e.segment is None]
+class Measure(NamedTuple):
+    """What a figure measures. Figures of one measure get the same number of decimals."""
+
+    reward: str
+    metric: str
+    estimator: str
+
+    @staticmethod
+    def of(row: Estimate | Comparison) -> "Measure":
+        return Measure(reward_of(row), row.metric, row.estimator)
+
+
+def _digits(result: Result) -> dict[Measure, Digits]:
+    values: dict[Measure, list[float | None]] = {}
+    for estimate in _totals(result.estimates):
+        values.setdefault(Measure.of(estimate), []).append(estimate.value)
+    comparisons = _totals(result.comparisons)
     return {
-        key: Digits.of(
-            (e.value for e in totals if (e.metric, e.estimator) == key),
-            (
-                c.std_error
-                for c in result.comparisons
-                if (c.metric, c.estimator) == key and c.segment is None
-            ),
-        )
-        for key in {(e.metric, e.estimator) for e in totals}
+        measure: Digits.of(own, (c.std_error for c in comparisons if Measure.of(c) == measure))
+        for measure, own in values.items()
     }
 
 
-def _interval_header(result: Result | PropensityResult) -> str:
+def _totals(rows: Iterable[Row]) -> list[Row]:
+    return [row for row in rows if row.segment is None]
+
+
+def _by_reward(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    found: dict[str, list[Row]] = {}
+    for row in _totals(rows):
+        found.setdefault(reward_of(row), []).append(row)
+    return found
+
+
+def interval_header(result: Any) -> str:
     return f"{level(result.settings['confidence'])} interval"
 
 
-def _difference_cells(row: Comparison | None, digits: Digits) -> list[Cell]:
-    if row is None:
-        return ["", "", ""]
-    return [
-        digits.signed(row.difference),
-        digits.span(row.ci_low, row.ci_high, "+"),
-        percent(row.lift, "+"),
-    ]
+def _names(row: Estimate | Comparison) -> Cells:
+    return {"ranker": row.ranker, "metric": row.metric, "estimator": row.estimator}
 
 
-def _verdict(row: Comparison | None) -> str:
-    return (row.verdict or "").replace("_", " ") if row else ""
+def _difference_cells(row: Comparison, digits: Digits, interval: str = "interval") -> Cells:
+    return {
+        "difference": digits.signed(row.difference),
+        interval: digits.span(row.ci_low, row.ci_high, "+"),
+        "lift": percent(row.lift, "+"),
+    }
 
 
-def differences(result: Result) -> Iterator[Table]:
-    totals, digits = [c for c in result.comparisons if c.segment is None], _digits(result)
-    if not totals:
-        return
-    caption = ["lift: the difference as a share of the baseline's value."]
-    header = _interval_header(result)
-    if result.verdict:
-        caption.append(f"Only {totals[0].metric} by {totals[0].estimator} is judged.")
-        if totals[0].confidence and totals[0].confidence > result.settings["confidence"] + 1e-12:
+def _value_cells(row: Estimate, digits: Digits, interval: str = "interval") -> Cells:
+    return {"value": digits.plain(row.value), interval: digits.span(row.ci_low, row.ci_high)}
+
+
+def differences(result: Result) -> list[Block]:
+    tables: list[Block] = []
+    digits = _digits(result)
+    for reward, totals in _by_reward(result.comparisons).items():
+        first, header = totals[0], interval_header(result)
+        caption = ["lift: the difference as a share of the baseline's value."]
+        if result.verdict:
+            caption.append(f"Only {first.metric} by {first.estimator} is judged.")
+        if first.confidence and first.confidence > result.settings["confidence"] + 1e-12:
             header = "interval"
-            caption[-1] += (
-                f" Its intervals are at {level(totals[0].confidence)} each, so that they hold "
-                "together."
+            caption.append(
+                f"Its intervals are at {level(first.confidence)} each, so that they hold together."
             )
-    yield Table(
-        f"Difference from {totals[0].baseline}",
-        ["ranker", "metric", "estimator"],
-        ["difference", header, "lift"],
-        [
-            [c.ranker, c.metric, c.estimator, *_difference_cells(c, digits[c.metric, c.estimator])]
-            for c in totals
-        ],
-        caption,
-    )
+        rows = [_names(c) | _difference_cells(c, digits[Measure.of(c)], header) for c in totals]
+        tables.append(Table.of(f"Difference from {first.baseline} in {reward}", 3, rows, caption))
+    return tables
 
 
-def values(result: Result) -> Table:
-    totals, digits = [e for e in result.estimates if e.segment is None], _digits(result)
-    unshown = any(e.unshown_share for e in totals) or (
-        result.command == "diagnose" and len(result.settings["rankers"]) > 0
-    )
-
-    def cells(e: Estimate) -> list[Cell]:
-        own = digits[e.metric, e.estimator]
-        figures = [
-            own.plain(e.value),
-            own.span(e.ci_low, e.ci_high),
-            f"{e.n_clipped:,}",
-            f"{e.ess:,.0f}",
-        ]
-        return [e.ranker, e.metric, e.estimator, *figures, *[percent(e.unshown_share)] * unshown]
-
-    meanings = _ESTIMATORS if result.settings["click_model"] else _RANDOMISED_ESTIMATORS
+def values(result: Result) -> list[Block]:
+    digits, settings = _digits(result), result.settings
     caption = [
         "logged: the order that was shown.",
-        *(meanings[name] for name in result.settings["estimators"]),
+        *(f"{name}: {_ESTIMATORS.get(name)}" for name in settings["estimators"]),
         "clipped: rewarded rows whose weight --clip capped.",
         "ESS: effective sample size, or how many evenly weighted rewards they are worth.",
-        *["unshown: the share of its top places given to documents that were not shown."] * unshown,
     ]
-    figures = ["value", _interval_header(result), "clipped", "ESS", *["unshown"] * unshown]
-    return Table(
-        "Values", ["ranker", "metric", "estimator"], figures, list(map(cells, totals)), caption
-    )
+    with_unshown = any(e.unshown_share for e in _totals(result.estimates))
+    with_unshown |= result.command == "diagnose" and bool(settings["rankers"])
+    if with_unshown:
+        caption.append("unshown: the share of its top places given to documents never shown.")
+
+    def cells(row: Estimate) -> Cells:
+        own = _names(row) | _value_cells(row, digits[Measure.of(row)], interval_header(result))
+        own |= {"clipped": f"{row.n_clipped:,}", "ESS": f"{row.ess:,.0f}"}
+        return own | {"unshown": percent(row.unshown_share)} if with_unshown else own
+
+    *tables, last = [
+        Table.of(f"Values in {reward}", 3, list(map(cells, totals)))
+        for reward, totals in _by_reward(result.estimates).items()
+    ]
+    return [*tables, last._replace(caption=caption)]
 
 
-def segments(result: Result) -> Iterator[Table]:
-    """A table per ranker, metric and estimator, with a bar that shows the trend or the spread."""
-    by, paired, digits = result.settings["by"], result.comparison_of(), _digits(result)
-    series: dict[tuple[str, str, str], list[Estimate]] = {}
-    for estimate in result.estimates:
-        if estimate.segment is not None:
-            series.setdefault((estimate.ranker, estimate.metric, estimate.estimator), []).append(
-                estimate
-            )
-    for (ranker, metric, estimator), estimates in series.items():
-        own, rows = digits[metric, estimator], list[list[Cell]]()
-        pairs = [
-            paired.get((ranker, metric, estimator, segment_text(e.segment))) for e in estimates
-        ]
-        if (
-            estimator == "snips"
-            and (ranker, metric, "ips") in series
-            and not any(map(_verdict, pairs))
-        ):
+def segments(result: Result) -> list[Block]:
+    """A table per ranker and measure, with a verdict or a bar for each segment."""
+    digits, by = _digits(result), result.settings["by"]
+    paired = {(c.ranker, Measure.of(c), segment_text(c.segment)): c for c in result.comparisons}
+    series: dict[tuple[str, Measure], list[Estimate]] = {}
+    for row in result.estimates:
+        if row.segment is not None:
+            series.setdefault((row.ranker, Measure.of(row)), []).append(row)
+    tables: list[Block] = []
+    for (ranker, measure), estimates in series.items():
+        if measure.estimator == "snips" and result.settings["estimators"][0] == "ips":
             continue  # it gives the same lifts
-        if result.comparisons and not pairs[0]:
+        title = f"By {' and '.join(by)}: {ranker}"
+        if not result.comparisons:
+            figures = [_value_cells(row, digits[measure]) for row in estimates]
+            ends = _bars([row.value for row in estimates])
+        elif (ranker, measure, "") in paired:
+            pairs = [paired[ranker, measure, segment_text(row.segment)] for row in estimates]
+            title += f" against {pairs[0].baseline}"
+            figures = [_difference_cells(row, digits[measure]) for row in pairs]
+            ends = _marks(result, pairs) or _bars([row.difference for row in pairs])
+        else:
             continue  # the baseline's values follow from the others' rows
-        sizes = [
-            (c.difference if c else e.value) or 0 for e, c in zip(estimates, pairs, strict=True)
+        rows: list[list[Cell]] = [
+            [*segment_labels(row), f"{row.impressions:,}", *own.values(), end]
+            for row, own, end in zip(estimates, figures, ends, strict=True)
         ]
-        largest, judged = max(map(abs, sizes)) or 1, any(map(_verdict, pairs))
-        for e, c, size in zip(estimates, pairs, sizes, strict=True):
-            labels = [label or "(empty)" for label in (e.segment or {}).values()]
-            figures = (
-                _difference_cells(c, own)
-                if c
-                else [own.plain(e.value), own.span(e.ci_low, e.ci_high)]
-            )
-            rows.append(
-                [
-                    *labels,
-                    f"{e.impressions:,}",
-                    *figures,
-                    _verdict(c) if judged else Bar(size / largest, min(sizes) < 0),
-                ]
-            )
-        names = ["difference", "interval", "lift"] if pairs[0] else ["value", "interval"]
-        against = f" against {pairs[0].baseline}" if pairs[0] else ""
-        last = "verdict" if judged else "trend" if by == ["day"] else ""
-        yield Table(
-            f"By {' and '.join(by)}: {ranker}{against}, {metric}, {estimator}",
-            by,
-            ["impressions", *names, last],
-            rows,
-        )
+        headers = ["impressions", *figures[0], "verdict" if isinstance(ends[0], Text) else ""]
+        tables.append(Table(", ".join([title, *measure]), by, headers, rows))
+    return tables
 
 
-def sensitivity(result: Result) -> Iterator[Table]:
-    if not result.sensitivity:
-        return
-    first = result.sensitivity[0]
-    shown = [index for index, power in enumerate(first.powers) if power % 0.5 == 0]
-    digits = Digits(
-        max(0, _digits(result)[first.metric, result.settings["estimators"][0]].decimals - 1)
+def segment_labels(row: Estimate | Comparison) -> list[str]:
+    return [label or "(empty)" for label in (row.segment or {}).values()]
+
+
+def segment_mark(result: Result, row: Comparison) -> Text:
+    if not row.verdict and is_losing(result, row):
+        return Text("loses", "bad")
+    return verdict_cell(row.verdict)
+
+
+def _marks(result: Result, rows: list[Comparison]) -> list[Cell]:
+    marks = [segment_mark(result, row) for row in rows]
+    return list(marks) if any(mark.text for mark in marks) else []
+
+
+def _bars(sizes: list[float | None]) -> list[Cell]:
+    known = [size or 0 for size in sizes]
+    largest, signed = max(map(abs, known)) or 1, min(known) < 0
+    return [Bar(size / largest, signed) for size in known]
+
+
+def lifts_by_curve(result: Result) -> list[Block]:
+    rows: list[Cells] = [
+        {
+            "ranker": own.name,
+            "curve": curve.curve,
+            "lift": percent(curve.lift, "+"),
+            "interval": percent_span(curve.lift_low, curve.lift_high),
+        }
+        | ({"verdict": verdict_cell(curve.verdict)} if result.verdict else {})
+        for own in standings(result)
+        for curve in getattr(own.goal, "curves", ())
+    ]
+    if len({row["curve"] for row in rows}) < 2:
+        return []
+    caption = "curve: how fast attention falls with position. The range spans these intervals."
+    return [Table.of("The lift under each curve", 2, rows, [caption])]
+
+
+def percent_span(low: float | None, high: float | None) -> str:
+    return "-" if low is None else f"[{percent(low, '+')}, {percent(high, '+')}]"
+
+
+def curves(result: PropensityResult) -> list[Block]:
+    title, measure = "The chance of being looked at, relative to the best position", "propensity"
+    if result.settings["click_model"] == "cascade":
+        title, measure = "The chance of going on after a reward", "continuation"
+    tables: list[Block] = []
+    digits = Digits(3)
+    thin = (
+        "pooled: too few rewards, so measured with its neighbours. curve: not seen, so filled in."
     )
-    yield Table(
-        f"The difference ({first.estimator}) if position bias is weaker or stronger",
-        ["ranker"],
-        [*(f"{first.powers[index]:g}" for index in shown), "sign flips at"],
-        [
-            [
-                s.ranker,
-                *(digits.signed(s.differences[index]) for index in shown),
-                ", ".join(f"{p:.2f}" for p in s.sign_flips[:3]) or "never",
-            ]
-            for s in result.sensitivity
-        ],
-        ["Propensities raised to each power: 0 is raw rewards, 1 is as given."],
-    )
-
-
-def curves(result: PropensityResult) -> Iterator[Table]:
-    cascade = result.settings["click_model"] == "cascade"
-    title = (
-        "The chance of going on after a reward"
-        if cascade
-        else "The chance of being looked at, relative to the best position"
-    )
-    for segment, group in groupby(result.propensities, lambda point: segment_text(point.segment)):
-        points, digits = list(group), Digits(3)
-        thin = any(point.source != "measured" for point in points)
-        yield Table(
-            title + (f", {segment}" if segment else ""),
-            [],
-            [
-                "position",
-                "continuation" if cascade else "propensity",
-                _interval_header(result),
-                "",
-                "source",
-            ],
-            [
-                [
-                    str(p.position),
-                    digits.plain(p.propensity),
-                    digits.span(p.ci_low, p.ci_high),
-                    Bar(p.propensity),
-                    p.source,
-                ]
-                for p in points
-            ],
-            [
-                "pooled: too few rewards, so measured with its neighbours. curve: not seen, so "
-                "filled in."
-            ]
-            * thin,
-        )
+    for segment, points in groupby(result.propensities, lambda point: segment_text(point.segment)):
+        rows: list[Cells] = [
+            {
+                "position": str(point.position),
+                measure: digits.plain(point.propensity),
+                interval_header(result): digits.span(point.ci_low, point.ci_high),
+                "": Bar(point.propensity),
+                "source": point.source,
+            }
+            for point in points
+        ]
+        caption = [thin] if any(row["source"] != "measured" for row in rows) else []
+        tables.append(Table.of(f"{title}, {segment}" if segment else title, 0, rows, caption))
+    return tables
 
 
 def truth(result: SimulationResult) -> Table:
-    digits = Digits(4)
-    unseen = any(abs(t.value - t.ips) > 1e-12 for t in result.truth)
+    digits, columns = Digits(4), {"ips": "ips", "snips": "snips"}
     caption = ["ips and snips: what those estimates approach as the log grows."]
-    return Table(
-        "The truth",
-        ["ranker", "metric"],
-        ["ips", "snips", *["with unshown"] * unseen],
-        [
-            [
-                t.ranker,
-                t.metric,
-                digits.plain(t.ips),
-                digits.plain(t.snips),
-                *[digits.plain(t.value)] * unseen,
-            ]
-            for t in result.truth
-        ],
-        caption
-        + ["with unshown: the value with the documents that were not shown, which ips cannot see."]
-        * unseen,
-    )
+    if any(abs(row.value - row.ips) > 1e-12 for row in result.truth):
+        columns["with unshown"] = "value"
+        caption.append("with unshown: with the documents not shown, which ips cannot see.")
+    rows: list[list[Cell]] = [
+        [row.ranker, row.metric, *(digits.plain(getattr(row, name)) for name in columns.values())]
+        for row in result.truth
+    ]
+    return Table("The truth", ["ranker", "metric"], list(columns), rows, caption)
+
+
+def plain_rows(rows: list[dict[str, Any]]) -> list[Block]:
+    """The rows of `--format csv`, for a result that has no layout of its own."""
+
+    def cell(value: object) -> str:
+        if value is None:
+            return "-"
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    if not rows:
+        return []
+    labels = sum(isinstance(value, str) for value in rows[0].values())
+    names = sorted(rows[0], key=lambda name: not isinstance(rows[0][name], str))
+    return [Table.of("", labels, [{name: cell(row[name]) for name in names} for row in rows])]

@@ -1,9 +1,8 @@
-"""Blocks for a terminal or a pipe."""
+"""Blocks for a terminal or a pipe, drawn by rich. Users' text is never read as its markup."""
 
 import io
 
 from rich import box
-from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text as Styled
@@ -15,12 +14,13 @@ _STYLES = {
     "good": "bold green",
     "bad": "bold red",
     "unsure": "bold yellow",
+    "warning": "yellow",
     "aside": "dim",
     "command": "cyan",
     "plain": "",
 }
 _BAR_WIDTH = 10
-_NARROWEST_LABEL = 10
+_NARROWEST = 12  # of a column of words
 
 
 def terminal_text(blocks: list[Block], screen: Console) -> str:
@@ -45,7 +45,7 @@ def terminal_text(blocks: list[Block], screen: Console) -> str:
         elif isinstance(block, Bullets):
             _print_bullets(console, block)
         else:
-            _print_grid(console, block)
+            _print_table(console, block)
     return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
 
 
@@ -57,43 +57,49 @@ def _print_bullets(console: Console, bullets: Bullets) -> None:
             console.print(Styled("  " if number else "- ") + line, soft_wrap=True)
 
 
-def _print_grid(console: Console, grid: Table) -> None:
-    headers = [_drawn(header) for header in (*grid.labels, *grid.figures)]
-    rows = [list(map(_drawn, row)) for row in grid.rows]
-    widths = [max(map(cell_len, column)) for column in zip(headers, *rows, strict=True)]
-    # Long labels fold to fit the screen. Figures never do: the table grows past it instead.
-    excess, labels = sum(widths) + 2 * (len(widths) - 1) - console.width, range(len(grid.labels))
-    for number in sorted(labels, key=lambda number: -widths[number]):
-        taken = max(0, min(excess, widths[number] - _NARROWEST_LABEL))
-        widths[number], excess = widths[number] - taken, excess - taken
-    table = RichTable(
+def _print_table(console: Console, table: Table) -> None:
+    headers = [_drawn(header) for header in (*table.labels, *table.figures)]
+    rows = [list(map(_drawn, row)) for row in table.rows]
+    widths = [max(cell.cell_len for cell in column) for column in zip(headers, *rows, strict=True)]
+    words = [
+        n for n, cell in enumerate(table.rows[0]) if n < len(table.labels) or isinstance(cell, Text)
+    ]
+    # Long words fold to fit the screen. Figures never do: the table grows past it instead.
+    excess = sum(widths) + 2 * (len(widths) - 1) - console.width
+    while (
+        excess > 0 and words and widths[widest := max(words, key=widths.__getitem__)] > _NARROWEST
+    ):
+        widths[widest] -= 1
+        excess -= 1
+    drawn = RichTable(
         box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), header_style=""
     )
     for number, (header, width) in enumerate(zip(headers, widths, strict=True)):
-        is_bar = any(isinstance(row[number], Bar) for row in grid.rows[:1])
-        table.add_column(
-            Styled(header),
-            width=width,
-            overflow="fold",
-            justify="left" if number in labels or is_bar else "right",
-            style="cyan" if is_bar else "",
-        )
+        left = number in words or isinstance(table.rows[0][number], Bar)
+        drawn.add_column(header, width=width, overflow="fold", justify="left" if left else "right")
     for row in rows:
-        table.add_row(*map(Styled, row))
-    console.print(Styled(printable(grid.title), "bold"))
-    screen_width, console.width = console.width, console.width + max(0, excess) + 2
-    console.print(table)
+        drawn.add_row(*row)
+    if table.title:
+        console.print(Styled(printable(table.title), "bold"))
+    screen_width = console.width
+    console.width += max(0, excess) + 2
+    console.print(drawn)
     console.width = screen_width
-    for line in grid.caption:
+    for line in table.caption:
         console.print(Styled(printable(line), "dim"))
 
 
-def _drawn(cell: Cell) -> str:
-    if isinstance(cell, str):
-        return printable(cell).replace("\n", "\\n")
-    if cell.signed:
+def _drawn(cell: Cell) -> Styled:
+    if isinstance(cell, Bar):
+        return Styled(_bar(cell), "cyan")
+    text, tone = cell if isinstance(cell, Text) else Text(cell)
+    return Styled(printable(text).replace("\n", "\\n"), _STYLES[tone])
+
+
+def _bar(bar: Bar) -> str:
+    if bar.signed:
         half = _BAR_WIDTH // 2
-        bar = "█" * round(abs(cell.share) * half)
-        return f"{bar:>{half}}│" if cell.share < 0 else f"{'':>{half}}│{bar}"
-    whole, eighths = divmod(round(cell.share * _BAR_WIDTH * 8), 8)
+        filled = "█" * round(abs(bar.share) * half)
+        return f"{filled:>{half}}│" if bar.share < 0 else f"{'':>{half}}│{filled}"
+    whole, eighths = divmod(round(bar.share * _BAR_WIDTH * 8), 8)
     return "█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip()

@@ -1,8 +1,14 @@
-"""One HTML file that needs no network. Its libraries are imported only when it is asked for."""
+"""A page as one HTML file, with no script and no need of a network.
 
+Its libraries are in an extra, and are imported only when a report is asked for.
+"""
+
+from datetime import date
+from typing import Any
+
+from ranklens import __version__
 from ranklens.errors import import_extra
-from ranklens.results.estimates import Result
-from ranklens.results.propensities import PropensityResult
+from ranklens.render.blocks import Bar, Table, Text, printable
 
 
 def check_installed() -> None:
@@ -10,7 +16,48 @@ def check_installed() -> None:
         import_extra(module, "report", "--html")
 
 
-def html_text(result: Result | PropensityResult, command: str) -> str:
-    from ranklens.render.report.document import document
+def html_text(result: Any, command: str) -> str:
+    import jinja2
 
-    return document(result, command)
+    from ranklens.render.pages import page
+    from ranklens.render.report import plots
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        text=printable,
+        kind=lambda block: type(block).__name__,
+        headers=_headers,
+        long_labels=_long_labels,
+    )
+    return environment.get_template("report.html").render(
+        page=page(result, with_warnings=True),
+        plots=plots,
+        today=date.today(),
+        period=[time[:10] for time in getattr(result.log, "period", None) or ()],
+        command=command,
+        version=__version__,
+    )
+
+
+def _headers(table: Table) -> list[str | Text]:
+    """Bars are left to the charts. The header of verdicts is aligned as they are."""
+    columns = zip([*table.labels, *table.figures], table.rows[0], strict=True)
+    return [
+        Text(header) if isinstance(cell, Text) else header
+        for header, cell in columns
+        if not isinstance(cell, Bar)
+    ]
+
+
+def _long_labels(table: Table) -> range:
+    """The leading columns that would push the figures off a phone's screen."""
+    long = [
+        n for n in range(len(table.labels)) if any(len(str(r[n]).encode()) > 12 for r in table.rows)
+    ]
+    return range(max(long, default=-1) + 1)
