@@ -8,7 +8,7 @@ from types import ModuleType
 ERROR_EXIT = 2
 FLAG_LIKE = re.compile(r"(^|[\s(])-[-a-z]")
 _URL_LOGIN = re.compile(r"(\b[a-z][a-z0-9+]*://)[^\s/:@]*:\S*@")
-_URL_QUERY = re.compile(r"(\b(?:s3|gs|gcs)://[^\s?]*)\?[^\s'\"]*=[^\s'\"]*")
+_URL_QUERY = re.compile(r"(\b(?:s3|gs|gcs)://[^\n'\"]*?)\?[A-Za-z][\w-]*=[^\s'\"]*")
 
 
 class RanklensError(ValueError):

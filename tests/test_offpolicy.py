@@ -11,7 +11,9 @@ def test_a_log_may_be_any_table_or_a_path_and_a_policy_a_column(tmp_path):
     log = WORLD.simulate(LOGGER, CURVE, n_impressions=300, seed=0)
     scored = log.append_column("model", [CANDIDATE.scores.take(log["doc_id"].to_numpy())])
     expected = offpolicy.snips(log, CANDIDATE, CURVE, METRIC, clip=5)
-    assert (expected.estimator, expected.clip, expected.n_clipped > 0) == ("snips", 5, True)
+    assert expected.estimator == "snips"
+    assert expected.clip == 5
+    assert expected.n_clipped > 0
     for form in (scored.to_pandas(), pl.from_arrow(scored), save(scored, tmp_path / "log.parquet")):
         assert offpolicy.snips(form, "model", CURVE, METRIC, clip=5).value == approx(expected.value)
 

@@ -15,7 +15,7 @@ from ranklens.options import Delivery
 from ranklens.render.blocks import printable
 
 _ACTIONS_COMMAND = re.compile(r"^[^\S\n]*(?=::)", re.MULTILINE)
-_SCREEN = 15  # lines, past which a verdict gives up its blank ones
+_SCREEN = 14  # lines besides one per candidate, past which a verdict gives up its blank ones
 _PATIENCE = 0.7  # seconds of work before a progress bar is worth showing
 
 
@@ -58,7 +58,8 @@ def _text(result: Any, format: str, brief: bool) -> str:
     if not brief:
         return terminal_text(laid_out.opening + laid_out.details, screen)
     text = terminal_text(laid_out.opening, screen)
-    return text if text.count("\n") < _SCREEN else text.replace("\n\n", "\n")
+    fits = text.count("\n") <= _SCREEN + len(result.settings["rankers"])
+    return text if fits else text.replace("\n\n", "\n")
 
 
 def deliver(result: Any, delivery: Delivery) -> None:

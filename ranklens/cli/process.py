@@ -4,9 +4,9 @@ import os
 import signal
 import sys
 import threading
-from functools import partial
 from types import FrameType
-from typing import Any
+
+from ranklens.engine.allocator import keep_freed_memory
 
 
 class Interrupted(BaseException):
@@ -44,8 +44,7 @@ def load_array_libraries() -> None:
         return
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the shards already use every core
     os.environ.setdefault("MIMALLOC_ALLOW_THP", "0")  # huge pages cost Arrow's heap a third more
-    if sys.platform == "linux":
-        _keep_freed_memory()
+    keep_freed_memory()
     # pyarrow imports pandas at its first conversion, in 0.2 s, unless it once found none.
     finder = _NoPandas()
     sys.meta_path.insert(0, finder)
@@ -57,26 +56,6 @@ def load_array_libraries() -> None:
         pyarrow.array(numpy.zeros(1))  # loads numpy.ma now, rather than in each forked worker
     finally:
         sys.meta_path.remove(finder)
-
-
-def _keep_freed_memory() -> None:
-    """By default glibc returns each chunk's arrays to the kernel, and faults them in again."""
-    import ctypes
-
-    trim_threshold, mmap_threshold = -1, -3
-    libc = ctypes.CDLL(None)
-    if hasattr(libc, "malloc_trim"):
-        libc.mallopt(trim_threshold, 96 << 20)
-        libc.mallopt(mmap_threshold, 32 << 20)
-        os.register_at_fork(before=partial(_release_freed_memory, libc))
-
-
-def _release_freed_memory(libc: Any) -> None:
-    """Or each child would copy it."""
-    import pyarrow
-
-    libc.malloc_trim(0)
-    pyarrow.default_memory_pool().release_unused()
 
 
 class _NoPandas:

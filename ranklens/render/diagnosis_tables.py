@@ -7,7 +7,6 @@ from ranklens.render.blocks import Bar, Block, Cell, Digits, Table, percent
 from ranklens.results.estimates import Result
 
 _MOST_POSITIONS = 60
-_MOST_RANKERS = 5  # side by side
 
 
 def weights(result: Result) -> list[Block]:
@@ -53,18 +52,17 @@ def positions(result: Result) -> list[Block]:
 
 
 def clip_ladder(result: Result) -> list[Block]:
-    if len(result.clip_ladder) < 2:
+    steps = result.clip_ladder
+    if len(steps) < 2:
         return []
-    rankers = list(result.clip_ladder[0].changes)
-    shown, rest = rankers[:_MOST_RANKERS], rankers[_MOST_RANKERS:]
-    rows: list[list[Cell]] = []
-    for step in result.clip_ladder:
-        clip = f"{step.clip:,.0f}" if step.clip else "none"
-        changes = [percent(step.changes[name], "+") for name in shown]
-        rows.append([clip, f"{step.n_clipped:,}", f"{step.ess:,.0f}", *changes])
+    rows: list[list[Cell]] = [
+        ["rows clipped", *(f"{step.n_clipped:,}" for step in steps)],
+        ["ESS", *(f"{step.ess:,.0f}" for step in steps)],
+        *([name, *(percent(s.changes[name], "+") for s in steps)] for name in steps[0].changes),
+    ]
     title = f"What --clip would trade: the change in each ranker's {result.settings['metrics'][0]}"
-    caption = [f"--format json lists the other {len(rest)} rankers."] if rest else []
-    return [Table(f"{title} (ips)", [], ["clip", "clipped", "ESS", *shown], rows, caption)]
+    clips = [f"{step.clip:,.0f}" if step.clip else "none" for step in steps]
+    return [Table(f"{title} (ips)", ["clip"], clips, rows)]
 
 
 def movers(result: Result) -> list[Block]:

@@ -16,15 +16,16 @@ def page(result: Any, with_warnings: bool = False) -> Page:
     """`with_warnings` is for pages that are read far from the stderr that carried them."""
     title, first, sections = _layout(result)
     if not getattr(result, "findings", None):  # which hold the warnings and the notes
-        remarks = {"Notes": getattr(result, "notes", [])}
-        if with_warnings:
-            remarks = {"Other warnings": getattr(result, "warnings", [])[1:]} | remarks
-        for heading, notices in remarks.items():
-            if notices:
-                sections.append(Section("", [Bullets(heading, [n.message for n in notices])]))
+        others = getattr(result, "warnings", [])[1:] if with_warnings else []
+        sections.append(_listed("Other warnings", [warning.message for warning in others]))
+        sections.append(_listed("Notes", [note.message for note in getattr(result, "notes", [])]))
     if hasattr(result, "settings"):
         sections.append(Section("Inputs", [Text(line, "aside") for line in _inputs(result)]))
     return Page(title, first, [section for section in sections if section.blocks])
+
+
+def _listed(title: str, items: list[str]) -> Section:
+    return Section(title, [Bullets(title, items)] if items else [])
 
 
 def _answer(result: Any) -> list[Block]:
@@ -78,8 +79,7 @@ def _estimates(result: Result) -> Page:
         Section("Position bias", tables.lifts_by_curve(result), charts.lifts_by_curve(result)),
     ]
     told = [c for c in result.comparisons if c.segment is None or c.verdict == "worse"]
-    if explanations := [row.explanation for row in told if row.explanation]:
-        sections.append(Section("", [Bullets("Each verdict in full", explanations)]))
+    sections.append(_listed("Each verdict in full", [c.explanation for c in told if c.explanation]))
     return Page(title, opening(result), sections)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
+from ranklens.estimators.registry import describe
 from ranklens.render.blocks import Bar, Block, Cell, Digits, Table, Text, percent, verdict_cell
 from ranklens.render.standings import is_losing, reward_of, standings
 from ranklens.results.base import segment_text
@@ -14,9 +15,6 @@ from ranklens.wording import level
 
 Row = TypeVar("Row", Estimate, Comparison)
 Cells = dict[str, Cell]
-_ESTIMATORS = {
-    "ips": "the metric per impression, each reward divided by its chance to be seen.",
-}
 
 
 class Measure(NamedTuple):
@@ -95,7 +93,10 @@ def values(result: Result) -> list[Block]:
     digits, settings = _digits(result), result.settings
     caption = [
         "logged: the order that was shown.",
-        *(f"{name}: {_ESTIMATORS.get(name)}" for name in settings["estimators"]),
+        *(
+            describe(name, probability=not settings["click_model"])
+            for name in settings["estimators"]
+        ),
         "clipped: rewarded rows whose weight --clip capped.",
         "ESS: effective sample size, or how many evenly weighted rewards they are worth.",
     ]

@@ -18,12 +18,11 @@ def test_the_command_line_wins(settings, tmp_path):
         'eta = 0.5\nmax-rewards = 4\nscore = "new"\nmargin = "1%"\n[column]\nuser = "device"\n'
     )
     found = settings("--propensities", "1,1,1,1,1", "--score", "order", "-c", "doc=")
-    assert (found["config"], found["max_rewards"], found["rankers"]) == (
-        "ranklens.toml",
-        4,
-        {"order": "score"},
-    )
-    assert (found["cluster"], "eta" in found["propensities"]) == ("user", False)
+    assert found["config"] == "ranklens.toml"
+    assert found["max_rewards"] == 4
+    assert found["rankers"] == {"order": "score"}
+    assert found["cluster"] == "user"
+    assert "eta" not in found["propensities"]
     assert settings("--no-config")["config"] is None
 
 
@@ -31,7 +30,8 @@ def test_pyproject_and_a_table_per_command(settings, tmp_path):
     (tmp_path / "pyproject.toml").write_text(
         "[tool.ranklens]\nclip = 3\n[tool.ranklens.diagnose]\nclip = 2\n"
     )
-    assert (settings()["clip"], settings(command="diagnose")["clip"]) == (3, 2)
+    assert settings()["clip"] == 3
+    assert settings(command="diagnose")["clip"] == 2
 
 
 def test_paths_start_at_the_file(settings, tmp_path):

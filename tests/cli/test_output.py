@@ -6,6 +6,8 @@ import re
 import pytest
 
 import ranklens
+from ranklens.cli.output import deliver, tell
+from ranklens.options import Delivery
 from ranklens.options.commands import COMMANDS
 from tests.support.logs import changed, save, tidy_log
 
@@ -24,17 +26,22 @@ def log(tmp_path):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(cli, command):
-    assert f"Example: ranklens {command}" in cli(command, "--help").stdout
+    shown = cli(command, "--help").stdout
+    assert f"Example: ranklens {command}" in shown
+    assert "<bool>" not in shown
 
 
 def test_help_does_not_load_the_array_libraries(cli):
     imports = cli("estimate", "--help", PYTHONPROFILEIMPORTTIME="1").stderr
-    assert ("typer" in imports, "numpy" in imports, "pyarrow" in imports) == (True, False, False)
+    assert "typer" in imports
+    assert "numpy" not in imports
+    assert "pyarrow" not in imports
 
 
 def test_an_estimate_does_not_load_pandas(cli, log):
     imports = cli("estimate", log, "--score", "new", PYTHONPROFILEIMPORTTIME="1").stderr
-    assert ("pyarrow.parquet" in imports, "pandas.core" in imports) == (True, False)
+    assert "pyarrow.parquet" in imports
+    assert "pandas.core" not in imports
 
 
 def test_json_has_the_fixed_keys_and_null_for_what_is_undefined(cli):
@@ -47,7 +54,8 @@ def test_json_has_the_fixed_keys_and_null_for_what_is_undefined(cli):
     )
     assert printed["log"] == {"files": 1, "rows": 2, "impressions": 1, "rewarded_rows": 0}
     assert {"columns", "clip", "confidence"} <= printed["settings"].keys()
-    assert (printed["estimates"][0]["std_error"], printed["estimates"][2]["value"]) == (None, None)
+    assert printed["estimates"][0]["std_error"] is None
+    assert printed["estimates"][2]["value"] is None
     assert printed["comparisons"][0]["reasons"] == ["no_rewards", "too_few_units"]
     assert printed["warnings"][0].keys() == {"code", "message"}
 
@@ -67,7 +75,7 @@ def test_tables_cut_no_number_and_obey_no_data(cli, log, columns):
 def test_every_table_fits_80_columns(cli, tmp_path):
     cli("simulate", "log.parquet", "--days", 3, "--loggers", 2, "--depth", 6)
     for words in (
-        ["compare", "--score", "new", "--eta", 1, "--by", "day", "--each-segment"],
+        ["compare", "--score", "new", "--eta", 1, "--by", "day", "--each-segment", "--verbose"],
         ["diagnose", "--score", "new", "--movers", 2],
         ["propensity"],
     ):
@@ -97,6 +105,28 @@ def test_markdown_opens_with_the_verdict_and_keeps_text_text(cli, log):
     ).stdout
     assert printed.startswith("## PASS: no worse")
     assert r"a\|b \*c\* &lt;b&gt; @&#8203;team" in printed
+
+
+@pytest.mark.parametrize("format", ["table", "markdown", "csv", "json"])
+def test_no_label_becomes_a_command_of_github_actions(tmp_path, capsys, format):
+    labels = ["::error::x", " \u00a0::error::x", "a\n::error::x", "a\r::error::x", "##[error]x"]
+    rows = changed(tidy_log(impressions=50), device=lambda row: labels[row["impression_id"] % 5])
+    wrapping = "word " + "::error::x " * 30
+    result = ranklens.estimate(
+        save(rows, tmp_path / "log.parquet"),
+        score={"::error::x": "new", wrapping.strip(): "new"},
+        eta=1,
+        by="device",
+    )
+    deliver(result, Delivery(format=format))
+    tell("error", "in two lines\n  ::error::x")
+    printed = capsys.readouterr()
+    assert "::error::x" in printed.out
+    for line in (printed.out + printed.err).splitlines():
+        assert not line.strip().startswith("::")
+        assert "##[" not in line
+    if format == "json":
+        assert json.loads(printed.out) == json.loads(json.dumps(result.to_dict()))
 
 
 def test_a_notebook_shows_escaped_rows(log):

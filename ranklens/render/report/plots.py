@@ -1,12 +1,11 @@
 """The geometry of the charts. Users' names stay out of it: the page sets them, so they can wrap."""
 
 import io
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, DayLocator
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -69,8 +68,8 @@ def _draw(chart: Lines, axes: Any) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     first, last = chart.series[0].x[0], chart.series[0].x[-1]
     if isinstance(first, date):
-        dates: Any = DayLocator if (last - first).days < 7 else AutoDateLocator
-        axes.xaxis.set_major_locator(locator := dates())
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        days = (last - first).days
+        ticks = [first + timedelta(day) for day in range(0, days + 1, days // 4 + 1)]
+        axes.set_xticks(ticks, [f"{tick:%b} {tick.day}\n{tick.year}" for tick in ticks])
     else:
         axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
