@@ -2,6 +2,7 @@
 const measured = {};
 const box = (element) => element.getBoundingClientRect();
 const within = (inner, outer) => inner.left >= outer.left - 1 && inner.right <= outer.right + 1;
+const cut = (part) => part instanceof part.ownerDocument.defaultView.HTMLElement && part.scrollWidth > part.clientWidth + 1;
 
 function measure(page) {
   const all = (selector, root = page) => [...root.querySelectorAll(selector)];
@@ -19,7 +20,7 @@ function measure(page) {
       lifts: all(".lift", figure).map((lift) => lift.innerText),
       caption: figure.querySelector("figcaption").innerText,
       escaped: all(".name, .lift, text, circle", figure).filter(
-        (part) => !within(box(part), box(figure)) || part.scrollWidth > box(part).width + 1,
+        (part) => !within(box(part), box(figure)) || cut(part),
       ).length,
       plotShare: box(figure.querySelector("svg")).width / box(figure).width,
       plotHeight: box(figure.querySelector("svg")).height,
