@@ -7,7 +7,7 @@ from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 
-from ranklens import diagnostics
+from ranklens import diagnostics, relevance
 from ranklens.diagnostics.log_health import COUNTS
 from ranklens.diagnostics.notices import CHECKS, Severity
 from ranklens.inference.gate import REASONS
@@ -15,7 +15,7 @@ from ranklens.io.columns.roles import ROLE_NAMES
 from ranklens.options import ALL, flag
 from ranklens.options.commands import COMMANDS, specs_of
 from ranklens.options.keywords import with_keywords
-from ranklens.results import base, diagnosis, estimates, propensities, simulation
+from ranklens.results import base, diagnosis, estimates, judgments, propensities, simulation
 
 ROWS = {
     "log": (base.LogSize, "What was used, after filters and duplicates."),
@@ -62,6 +62,7 @@ ROWS = {
         propensities.Eta,
         "Of `propensity`: the best power law and the test of its fit. With `--by`, `eta` is null.",
     ),
+    "grades[]": (judgments.Grade, "Of `judgments`."),
     "truth[]": (
         simulation.Truth,
         "Of `simulate`: what each estimator converges to, and in `value` the true value with the "
@@ -81,7 +82,7 @@ OTHER_KEYS = {
     ),
     "verdict": "Of `compare`: the worst verdict, which sets the exit code.",
     "findings": "Of `diagnose`: sentences.",
-    "files, next_command": "Of `simulate`: what it wrote, and the command to try.",
+    "files, next_command": "What `simulate` or `judgments` wrote, and the command to try next.",
 }
 
 
@@ -121,8 +122,9 @@ def options(specs):
 
 
 def checks(*severities):
-    for module in pkgutil.iter_modules(diagnostics.__path__):
-        import_module(f"ranklens.diagnostics.{module.name}")
+    for package in (diagnostics, relevance):
+        for module in pkgutil.iter_modules(package.__path__):
+            import_module(f"{package.__name__}.{module.name}")
     return {c.code: c.meaning for _, c in sorted(CHECKS.items()) if c.severity in severities}
 
 
@@ -269,7 +271,7 @@ def function(name, command):
         described += wrapped(f"{keyword}: {meaning}", 8, 12)
     # Lines break between parameters only, so their own spaces are hidden while wrapping.
     signature = " ".join(f"{p},".replace(" ", "\0") for p in [*parameters, "**unknown: Never"])
-    result = command.result.rpartition(".")[2]
+    result = re.sub(r"ranklens\..*\.", "", command.result)
     summary, *more = command.help.split("\n\n")
     lines = [
         f"def {name}(",
@@ -289,11 +291,12 @@ def function(name, command):
 
 def api():
     functions = "\n\n".join(function(name, command) for name, command in COMMANDS.items())
-    results = {command.result.rpartition(".") for command in COMMANDS.values()}
-    imports = ["from ranklens.commands.dispatch import call"]
+    imports = ["import pyarrow"]
+    if "ArrayLike" in functions:
+        imports.append("from numpy.typing import ArrayLike")
+    imports.append("\nfrom ranklens.commands.dispatch import call")
+    results = {c.result.rpartition(".") for c in COMMANDS.values() if "ranklens" in c.result}
     imports += [f"from {module} import {name}" for module, _, name in sorted(results)]
-    if re.search(r"\bArrayLike\b", functions):
-        imports.insert(0, "from numpy.typing import ArrayLike\n")
     return API_HEAD.format(imports="\n".join(imports)) + functions
 
 

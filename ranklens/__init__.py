@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from ranklens.errors import RanklensError
 
 if TYPE_CHECKING:
-    from ranklens.api import compare, diagnose, estimate, propensity, simulate
+    from ranklens.api import compare, diagnose, estimate, judgments, propensity, simulate
     from ranklens.results.estimates import Comparison, Estimate, Result
     from ranklens.results.propensities import PropensityResult
     from ranklens.results.simulation import SimulationResult
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Comparison", "Estimate", "PropensityResult", "RanklensError", "Result", "SimulationResult",
-    "compare", "diagnose", "estimate", "propensity", "simulate",
+    "compare", "diagnose", "estimate", "judgments", "propensity", "simulate",
 ]  # fmt: skip
 
 

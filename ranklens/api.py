@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, Literal, Never, TypeAlias, TypeVar, cast
 
+import pyarrow
 from numpy.typing import ArrayLike
 
 from ranklens.commands.dispatch import call
@@ -322,6 +323,59 @@ def propensity(
         RanklensError: On bad input, a bad value or an unknown keyword.
     """
     return cast(PropensityResult, call("propensity", locals()))
+
+
+def judgments(
+    log: Many[Path | Table], *, eta: float | None = None,
+    propensities: Path | ArrayLike | PropensityResult | None = None, confidence: float = 0.95,
+    by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
+    arm: str | None = None, column: Named[str] = (),
+    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
+    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
+    names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
+    skip_bad: bool = False, where: Many[str] = (), max_rewards: int | None = None,
+    depth: int | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
+) -> pyarrow.Table:
+    """Relevance labels from clicks: a grade for each query and document.
+
+    Args:
+        log: The click log: a file, folder, glob or URL, a saved summary, a pyarrow, pandas or
+            Polars table, a pyarrow Dataset or RecordBatchReader, or a list of them.
+        eta (X): Users look at position r with chance r^-X, its propensity.
+        propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
+            as `ranklens propensity --output` writes.
+        confidence (P): The level of the intervals. Default: 0.95.
+        by (COLUMN): Also report each value of this column, or each day.
+        click_model: pbm (default): looking depends on position alone. cascade: users read down and
+            may stop after a reward; `propensities` then gives their chance of going on.
+        arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
+            as an A/B test. Position bias is then measured between the arms, with trust bias.
+        column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
+            user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
+            events.ROLE=; ROLE= turns one off.
+        rewards (LABEL=X,...): What labels are worth: view=0,click=1,buy=10.
+        events (PATH): Take rewards from these files, joined on impression and document.
+        window (TIME): Count only events this soon after their impression: 90s, 30m, 2h, 7d.
+        zero_based (COLUMN): This position, page or rank column starts at 0.
+        page_size (N): Positions restart on each page of N results.
+        names (A,B,...): The columns of a log with no header.
+        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
+            propensities files. Default: utf-8.
+        allow_gaps: Missing positions held other content, not rows that were sampled away.
+        skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
+        where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
+            <=, > or >=.
+        max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
+        depth (N): Treat rows below position N as not shown.
+        jobs (N): Cores to use. Default: all.
+        scheduler (ADDRESS): Do the work on this Dask cluster.
+        temp_dir (FOLDER): Where temporary files go. A cluster's workers must all reach it.
+
+    Raises:
+        RanklensError: On bad input, a bad value or an unknown keyword.
+    """
+    return cast(pyarrow.Table, call("judgments", locals()))
 
 
 def simulate(

@@ -8,6 +8,7 @@ from typing import Any
 from ranklens.cli.config import with_config
 from ranklens.cli.output import deliver, progress_bar
 from ranklens.commands import dispatch
+from ranklens.commands.session import Request
 from ranklens.errors import redact
 from ranklens.options import Delivery
 from ranklens.options.commands import COMMANDS
@@ -25,9 +26,8 @@ def run(command: str, paths: list[str], given: dict[str, Any]) -> int:
         report.check_installed()
         outputs["--html"] = delivery.html
     with progress_bar(delivery.quiet) as progress:
-        result = dispatch.run(
-            command, paths, options, progress, may_fork=True, other_outputs=outputs
-        )
+        request = Request(paths, options, progress, may_fork=True, other_outputs=outputs)
+        result = dispatch.run(command, request)
     if COMMANDS[command].reads_log:
         result = replace(result, settings=result.settings | {"config": delivery.config})
     if delivery.html:

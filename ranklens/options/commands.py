@@ -4,24 +4,25 @@ Classes are named by their dotted path, so that this table imports neither numpy
 """
 
 from pkgutil import resolve_name
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ranklens.options.delivery import Delivery
-from ranklens.options.spec import Declared, Spec
+from ranklens.options.spec import Spec
 
 
 class Command(NamedTuple):
     help: str  # its first line is the summary
     example: str
     module: str  # in `ranklens.commands`; its `run` does the work
-    result: str = "ranklens.results.estimates.Result"
+    result: str = "ranklens.results.estimates.Result"  # what the library returns
+    library_function: str = "run"  # what the library calls in that module
     options: str = "ranklens.options.Options"  # of these, it takes those whose `commands` name it
     reads_log: bool = True  # otherwise its one argument is the file that it writes
 
     @property
-    def declared(self) -> type[Declared]:
-        declared: type[Declared] = resolve_name(self.options)
-        return declared
+    def declared(self) -> Any:
+        """The class of its options."""
+        return resolve_name(self.options)
 
 
 COMMANDS = {
@@ -47,6 +48,13 @@ COMMANDS = {
         module="propensity",
         result="ranklens.results.propensities.PropensityResult",
     ),
+    "judgments": Command(
+        "Relevance labels from clicks: a grade for each query and document.",
+        "ranklens judgments clicks.parquet --output judgments.csv",
+        module="judgments",
+        result="pyarrow.Table",
+        library_function="table",
+    ),
     "simulate": Command(
         "Write a log whose true values are known, and give those values.",
         "ranklens simulate clicks.parquet --impressions 50000",
@@ -60,4 +68,4 @@ COMMANDS = {
 
 def specs_of(command: str) -> dict[str, Spec]:
     """The options that the command line offers for a command."""
-    return COMMANDS[command].declared.specs(command) | Delivery.specs(command)
+    return {**COMMANDS[command].declared.specs(command), **Delivery.specs(command)}

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ranklens.options.spec import ALL, OUTPUT, RUNNING, Declared, option
+from ranklens.options.spec import ALL, ESTIMATING, OUTPUT, RUNNING, Declared, option
 
 
 # fmt: off
@@ -11,7 +11,9 @@ class Delivery(Declared):
     format: str = option(
         str, "FORMAT", "table (default), json, csv or markdown.",
         OUTPUT, "table", choices=("table", "json", "csv", "markdown"), commands=(*ALL, "simulate"))
-    html: str | None = option(str, "FILE", "Also write a report that needs no network.", OUTPUT)
+    html: str | None = option(
+        str, "FILE", "Also write a report that needs no network.", OUTPUT,
+        commands=(*ESTIMATING, "propensity", "backtest"))
     quiet: bool = option(
         bool, "", "No progress or warnings on stderr.", OUTPUT, short="-q",
         commands=(*ALL, "simulate"))

@@ -58,8 +58,9 @@ def clip_ladder(result: Result) -> list[Block]:
     rows: list[list[Cell]] = [
         ["rows clipped", *(f"{step.n_clipped:,}" for step in steps)],
         ["ESS", *(f"{step.ess:,.0f}" for step in steps)],
-        *([name, *(percent(s.changes[name], "+") for s in steps)] for name in steps[0].changes),
     ]
+    for name in steps[0].changes:
+        rows.append([name, *(percent(step.changes[name], "+") for step in steps)])
     title = f"What --clip would trade: the change in each ranker's {result.settings['metrics'][0]}"
     clips = [f"{step.clip:,.0f}" if step.clip else "none" for step in steps]
     return [Table(f"{title} (ips)", ["clip"], clips, rows)]

@@ -18,7 +18,7 @@ def escaped(text: str) -> str:
     return _MENTION.sub(r"\g<0>&#8203;", _LIST_NUMBER.sub(r"\1\\\2", text))
 
 
-def markdown_text(page: Page, folded: bool) -> str:
+def markdown_text(page: Page, folded: bool = False) -> str:
     details = list(map(_block, page.details))
     if folded:
         details = ["<details>\n<summary>Details</summary>", *details, "</details>"]

@@ -7,6 +7,7 @@ from ranklens.render import charts, diagnosis_tables, tables
 from ranklens.render.blocks import Block, Bullets, Page, Section, Text
 from ranklens.render.opening import conditions, gravest_warning, opening
 from ranklens.results.estimates import Result
+from ranklens.results.judgments import JudgmentsResult
 from ranklens.results.propensities import PropensityResult
 from ranklens.results.simulation import SimulationResult
 from ranklens.wording import counted, share
@@ -47,6 +48,12 @@ def _simulation(result: SimulationResult) -> Page:
         Text(result.next_command, "command"),
     ]
     return Page("A simulated log", _answer(result), [Section("The truth", blocks)])
+
+
+@_layout.register
+def _judgments(result: JudgmentsResult) -> Page:
+    first = [*_answer(result), *conditions(result), *gravest_warning(result)]
+    return Page("Relevance judgments", first, [Section("Grades", [tables.grades(result)])])
 
 
 @_layout.register

@@ -9,6 +9,7 @@ from ranklens.render.blocks import Bar, Block, Cell, Digits, Table, Text, percen
 from ranklens.render.standings import is_losing, reward_of, standings
 from ranklens.results.base import segment_text
 from ranklens.results.estimates import Comparison, Estimate, Result
+from ranklens.results.judgments import JudgmentsResult
 from ranklens.results.propensities import PropensityResult
 from ranklens.results.simulation import SimulationResult
 from ranklens.wording import level
@@ -228,6 +229,25 @@ def truth(result: SimulationResult) -> Table:
         for row in result.truth
     ]
     return Table("The truth", ["ranker", "metric"], list(columns), rows, caption)
+
+
+def grades(result: JudgmentsResult) -> Table:
+    rows: list[Cells] = [
+        {
+            "grade": str(row.grade),
+            "attractiveness from": f"{row.attractiveness_from:g}",
+            "pairs": f"{row.pairs:,}",
+            "mean exposure": Digits(1).plain(row.mean_exposure),
+            "sure": percent(row.sure_share),
+            "within one grade": percent(row.within_one_share),
+        }
+        for row in result.grades
+    ]
+    caption = [
+        "exposure: how many times a pair was looked at, by the propensities.",
+        "sure: the share of pairs whose interval lies inside the grade.",
+    ]
+    return Table.of("Grades", 1, rows, caption)
 
 
 def plain_rows(rows: list[dict[str, Any]]) -> list[Block]:

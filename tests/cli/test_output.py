@@ -162,4 +162,4 @@ def test_shell_completion(cli):
         ).stdout.split()
 
     assert completed("ranklens compare --marg") == ["--margin"]
-    assert completed("ranklens estimate --estimator sn") == ["snips"]
+    assert completed("ranklens estimate --format ma") == ["markdown"]

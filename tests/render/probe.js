@@ -13,7 +13,7 @@ function measure(page) {
     scripts: page.scripts.length,
     background: getComputedStyle(page.body).backgroundColor,
     hiddenFigures: all("td:not(.label)").filter((cell) => !within(box(cell), box(root))).length,
-    openingLifts: all("header td:nth-child(2)").map((cell) => cell.textContent),
+    openingLifts: all("header td:nth-child(3)").map((cell) => cell.textContent),
     charts: all("figure").map((figure) => ({
       title: figure.ariaLabel,
       names: all(".name", figure).map((name) => name.innerText),

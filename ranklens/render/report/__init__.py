@@ -33,7 +33,6 @@ def html_text(result: Any, command: str) -> str:
         text=printable,
         kind=lambda block: type(block).__name__,
         headers=_headers,
-        long_labels=_long_labels,
     )
     return environment.get_template("report.html").render(
         page=page(result, with_warnings=True),
@@ -53,11 +52,3 @@ def _headers(table: Table) -> list[str | Text]:
         for header, cell in columns
         if not isinstance(cell, Bar)
     ]
-
-
-def _long_labels(table: Table) -> range:
-    """The leading columns that would push the figures off a phone's screen."""
-    long = [
-        n for n in range(len(table.labels)) if any(len(str(r[n]).encode()) > 12 for r in table.rows)
-    ]
-    return range(max(long, default=-1) + 1)

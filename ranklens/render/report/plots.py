@@ -39,10 +39,10 @@ class Axis(NamedTuple):
 
 def axis(chart: Spans) -> Axis:
     ends = [0, *(x for r in chart.rows for x in (r.low, r.lift, r.high, -(r.margin or 0)))]
-    room = (max(ends) - min(ends)) * 0.08 or 0.01
+    room = (max(ends) - min(ends)) * 0.07 or 0.01
     low, high = min(ends) - room, max(ends) + room
     ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
-    return Axis(low, high, [round(t, 12) for t in ticks if low + room / 2 <= t <= high - room / 2])
+    return Axis(low, high, [round(t, 12) for t in ticks if min(ends) <= t <= max(ends)])
 
 
 def svg(chart: Lines) -> str:
