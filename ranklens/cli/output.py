@@ -65,7 +65,7 @@ def _text(result: Any, format: str, brief: bool) -> str:
 def deliver(result: Any, delivery: Delivery) -> None:
     if sys.stdout is None:
         raise RanklensError("Standard output is closed.")
-    brief = bool(getattr(result, "verdict", None)) and not delivery.verbose
+    brief = getattr(result, "command", "") == "compare" and not delivery.verbose
     text = _inert(_text(result, delivery.format, brief), delivery.format)
     try:
         data = memoryview(text.encode(errors="backslashreplace"))

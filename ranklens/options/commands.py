@@ -44,7 +44,7 @@ COMMANDS = {
     ),
     "propensity": Command(
         "Measure position bias: how often each position is looked at.",
-        "ranklens propensity ab_test.parquet --output propensities.csv",
+        "ranklens propensity ab_test.parquet --arm arm --output propensities.csv",
         module="propensity",
         result="ranklens.results.propensities.PropensityResult",
     ),

@@ -12,6 +12,12 @@ from ranklens.results.propensities import PropensityResult
 from ranklens.results.simulation import SimulationResult
 from ranklens.wording import counted, share
 
+_BASES = {
+    "randomised": "Chance decided what was shown, so a verdict can rest on this curve.",
+    "observed": "Documents moved as the rankers chose, which can overstate the bias, so a verdict "
+    "must also hold under a weaker curve. With an A/B test's log, add --arm COLUMN.",
+}
+
 
 def page(result: Any, with_warnings: bool = False) -> Page:
     """`with_warnings` is for pages that are read far from the stderr that carried them."""
@@ -67,6 +73,7 @@ def _propensities(result: PropensityResult) -> Page:
                 f"{share(lower.propensity / top.propensity)} as often as at the top result."
             )
         )
+    first.append(Text(f"Basis: {result.basis}. {_BASES[result.basis]}"))
     curve = Section("The propensity curve", tables.curves(result), charts.measured_curves(result))
     return Page("Position bias", [*first, *conditions(result), *gravest_warning(result)], [curve])
 
