@@ -11,6 +11,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
+from ranklens.commands.outputs import checked_outputs
 from ranklens.diagnostics.reading import checked
 from ranklens.engine.cluster import cluster_at
 from ranklens.engine.forks import Forks
@@ -19,7 +20,7 @@ from ranklens.engine.tasks import Job
 from ranklens.engine.workers import Progress, Threads, Workers
 from ranklens.errors import RanklensError
 from ranklens.io.columns.layout import Needs
-from ranklens.io.formats.sources import Source, find_sources
+from ranklens.io.formats.sources import Source, check_unchanged, find_sources
 from ranklens.io.grouping.read_stats import ReadStats
 from ranklens.io.log import Log
 from ranklens.options import Options
@@ -60,7 +61,13 @@ class Session:
 
     def read(self, log: Log, job: Job) -> tuple[PartialResult, ReadStats]:
         """Run the job, and refuse a log of which too little could be used."""
-        collected, stats = scan(log, job, self.workers, self.scratch)
+        sources = [*log.sources, *log.other_sources]
+        try:
+            collected, stats = scan(log, job, self.workers, self.scratch)
+        except RanklensError:
+            check_unchanged(sources)  # a change would be the real cause
+            raise
+        check_unchanged(sources)
         traffic = collected.aggregates.traffic
         return collected, checked(stats, log, traffic, self.options.allow_gaps)
 
@@ -77,14 +84,10 @@ def _workers(request: Request) -> AbstractContextManager[Workers]:
 
 
 @contextmanager
-def session_for(request: Request) -> Iterator[Session]:
+def session_for(request: Request, command: str | None = None) -> Iterator[Session]:
+    """`command` is needed where it decides the kind of an output: see `outputs.KINDS`."""
     options = request.options
-    paths = {"--save": options.save, "--output": options.output, **request.other_outputs}
-    outputs = {option: Location.of(path) for option, path in paths.items() if path}
-    if len({output.identity for output in outputs.values()}) < len(outputs):
-        raise RanklensError(f"{' and '.join(outputs)} name the same file.")
-    for option, output in outputs.items():
-        output.check_writable(option)
+    outputs = checked_outputs(command, options, request.other_outputs)
     with scratch_folder(options.temp_dir) as scratch:
         sources = find_sources(request.inputs, scratch)
         with _workers(request) as workers:

@@ -4,12 +4,13 @@ The engine asks only for `map`. Threads, forked processes and a Dask cluster eac
 same tasks give the same answers on all three.
 """
 
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Protocol, TypeVar
+
+from ranklens.engine.limits import default_jobs
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -51,8 +52,7 @@ class Workers(Protocol):
 
 class Threads:
     def __init__(self, jobs: int | None, progress: Progress | None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self.jobs = jobs or cores or 1
+        self.jobs = jobs or default_jobs()
         self._progress = progress
 
     def map(

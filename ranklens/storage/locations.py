@@ -1,25 +1,29 @@
 """Local paths and object-store URLs behind one type.
 
 A `Location` pairs a pyarrow file system and a path with the name that messages may show, which
-holds no credentials. It lists, globs, opens and safely replaces files in the same way everywhere.
+holds no credentials. Paths are separated by `/` on every system, as pyarrow's are.
 """
 
-import fnmatch
-import glob
 import os
 import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from urllib.parse import parse_qsl, quote, unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
-from ranklens.errors import RanklensError, redact
+from ranklens.errors import RanklensError
 
 _URL = re.compile(r"[a-z][a-z0-9+]+://")
-_WILDCARD = re.compile(r"[*?\[]")
+# A key is taken as it is spelled, so its `?` is a wildcard unless `name=` follows.
+_BUCKET_URL = re.compile(
+    r"(?P<scheme>s3|gs|gcs)://(?P<login>[^/@]*@|[^/:@]*:[^@]*@)?(?P<bucket>[^/?]*)"
+    r"(?P<key>.*?)(?P<query>\?[a-z_]+=[^?]*)?",
+    re.DOTALL,
+)
 _LOCAL = fs.LocalFileSystem()
 
 
@@ -32,18 +36,21 @@ class Location:
     filesystem: fs.FileSystem = field(repr=False)
     path: str
     name: str  # as users know it, without credentials
+    # The URL's login and query, for libraries that make their own connection.
+    settings: dict[str, str] = field(default_factory=dict, repr=False, compare=False)
 
     @staticmethod
     def of(path: str) -> "Location":
         if not is_url(path):
-            return Location(_LOCAL, os.path.abspath(os.path.expanduser(path)), path)
-        if not path.startswith(("s3://", "gs://", "gcs://", "file://")):
-            raise RanklensError(f"{path}: only local paths, s3:// and gs:// can be read.")
+            return Location(_LOCAL, _slashed(os.path.abspath(os.path.expanduser(path))), path)
         try:
-            filesystem, inside = fs.FileSystem.from_uri(path)
+            if path.startswith("file://"):
+                return Location(_LOCAL, fs.FileSystem.from_uri(path)[1].rstrip("/"), path)
+            if url := _BUCKET_URL.fullmatch(path):
+                return _in_bucket(**url.groupdict(""))
         except (OSError, pa.ArrowException) as error:
             raise RanklensError(f"{path} cannot be opened: {error}") from None
-        return Location(filesystem, inside.rstrip("/"), redact(path))
+        raise RanklensError(f"{path}: only local paths, s3:// and gs:// can be read.")
 
     @property
     def local(self) -> bool:
@@ -52,10 +59,29 @@ class Location:
     @property
     def identity(self) -> str:
         """Equal for two names of one file."""
-        return os.path.realpath(self.path) if self.local else self.path
+        return _slashed(os.path.realpath(self.path)) if self.local else self.path
+
+    def resolved(self) -> "Location":
+        """Where its links lead."""
+        path = self.identity
+        return self if path == self.path else replace(self, path=path, name=path)
 
     def child(self, name: str) -> "Location":
-        return replace(self, path=f"{self.path}/{name}", name=f"{self.name.rstrip('/')}/{name}")
+        shown = f"{self.name.rstrip('/')}/{name}" if self.name != os.curdir else name
+        return replace(self, path=f"{self.path.rstrip('/')}/{name}", name=shown)
+
+    def parents(self) -> list["Location"]:
+        """The folders above it, from the nearest to the root or bucket."""
+        path, _, own = self.path.rpartition("/")
+        if not own or not (path or self.local):
+            return []
+        if self.local and (not path or path.endswith(":")):  # the root, or a drive's
+            path += "/"
+        name, _, typed = _slashed(self.name).rstrip("/").rpartition("/")
+        parent = replace(self, path=path, name=name if name and typed == own else path)
+        if self.name == own:
+            parent = replace(parent, name=os.curdir)
+        return [parent, *parent.parents()]
 
     def info(self) -> fs.FileInfo:
         return self.filesystem.get_file_info(self.path)
@@ -66,26 +92,9 @@ class Location:
     def create(self) -> pa.NativeFile:
         return self.filesystem.open_output_stream(self.path, compression=None, buffer_size=1 << 20)
 
-    def files_below(self) -> list[tuple[str, int]]:
-        """The relative path and size of every file in this folder, at any depth."""
-        selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
-        found = self.filesystem.get_file_info(selector)
-        return sorted((i.path[len(self.path) :].lstrip("/"), i.size) for i in found if i.is_file)
-
-    def matches(self) -> list["Location"]:
-        """The files and folders that this path names as a glob."""
-        wildcard = _WILDCARD.search(self.path)
-        if not wildcard:
-            return []
-        if self.local:
-            paths = glob.glob(os.path.expanduser(self.name), recursive=True)
-            return [Location.of(path) for path in sorted(paths)]
-        base = self.path[: wildcard.start()].rpartition("/")[0]
-        pattern = self.path[len(base) + 1 :]
-        root = replace(self, path=base, name=f"{self.name.partition('://')[0]}://{base}")
-        depth = None if "**" in pattern else pattern.count("/") + 1
-        heads = {"/".join(path.split("/")[:depth]) for path, _ in root.files_below()}
-        return [root.child(h) for h in sorted(fnmatch.filter(heads, pattern.replace("**/", "*")))]
+    def head(self, size: int = 1 << 16) -> bytes:
+        with self.open() as file:
+            return bytes(file.read(size))
 
     def check_writable(self, option: str) -> None:
         """Fail before the work is done rather than after it."""
@@ -116,3 +125,16 @@ class Location:
     def write(self, text: str) -> None:
         with self.replacing() as stream:
             stream.write(text.encode(errors="replace"))
+
+
+def _slashed(path: str) -> str:
+    return path.replace(os.path.sep, "/")
+
+
+def _in_bucket(scheme: str, login: str, bucket: str, key: str, query: str) -> Location:
+    """pyarrow sees the URL without its key, which it would decode or refuse."""
+    user, colon, secret = (unquote(part) for part in login.removesuffix("@").partition(":"))
+    login = login and f"{quote(user, safe='')}{colon}{quote(secret, safe='')}@"
+    filesystem, _ = fs.FileSystem.from_uri(f"{scheme}://{login}{bucket}{query}")
+    settings = dict(parse_qsl(query[1:])) | {"user": user, "secret": secret}
+    return Location(filesystem, bucket + key.rstrip("/"), f"{scheme}://{bucket}{key}", settings)

@@ -216,7 +216,7 @@ def hive_folder(folder):
         rows = rows.select(rows.column_names[::-1]) if device == "tablet" else rows
         save(rows, folder / "log" / f"device={device}" / "part-0.parquet")
         save(rows[:0], folder / "log" / f"device={device}" / "part-1.parquet")
-    for name, content in (("_SUCCESS", "done"), (".part-0.crc", "x"), ("part-2.parquet", "")):
+    for name, content in (("_SUCCESS", "done"), (".part-0.crc", "x"), ("part-2.csv", "")):
         (folder / "log" / name).write_text(content)
     return folder / "log", {}
 

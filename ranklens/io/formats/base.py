@@ -38,7 +38,8 @@ class Dialect:
     encoding: str = "utf-8"
     names: tuple[str, ...] | None = None
     expected: frozenset[str] = frozenset()  # folded column names that mark the header
-    trec: bool = False  # the file may be a TREC run
+    trec: bool = False  # the file may be a TREC run, or `{query: {doc: score}}`
+    qrels: bool = False  # it may be TREC qrels, or `{query: {doc: rating}}`
     watched: tuple[str, ...] = ()  # optional fields that change the result if they are overlooked
 
 

@@ -1,4 +1,4 @@
-"""Data that Arrow hands over as record batches: tables in memory, datasets and IPC files.
+"""Data that Arrow hands over as record batches: tables in memory, datasets, IPC and ORC files.
 
 Each is described as a list of parts that can be read on their own, such as a dataset's row groups.
 One reader then serves them all, a part at a time, so memory does not grow with the data.
@@ -12,6 +12,9 @@ from typing import Any
 import pyarrow as pa
 
 from ranklens.io.formats import base
+from ranklens.storage.locations import Location
+
+IPC_MESSAGE = b"\xff\xff\xff\xff"  # opens each message of an IPC stream
 
 Part = Callable[[list[str]], Iterable[pa.RecordBatch]]
 """Given the names of some top-level columns, reads them."""
@@ -69,6 +72,35 @@ def _ipc_part(
 ) -> Iterator[pa.RecordBatch]:
     options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=_numbers(schema, names))
     return map(pa.ipc.open_file(file, options=options).get_batch, numbers)
+
+
+def of_ipc_stream(location: Location, size: int) -> Batches:
+    """A stream has no index, so it is one part."""
+    with location.open() as file:
+        schema = pa.ipc.open_stream(file).schema
+    return Batches(schema, size // (8 * len(schema) + 1) + 1, [partial(_ipc_stream, location)])
+
+
+def _ipc_stream(location: Location, names: list[str]) -> Iterator[pa.RecordBatch]:
+    with location.open() as file:
+        yield from pa.ipc.open_stream(file)
+        # Arrow takes a cut between two batches for the end.
+        if file.read_at(8, file.size() - 8) != IPC_MESSAGE + bytes(4):
+            raise pa.ArrowInvalid("the stream has no end marker")
+        if file.tell() < file.size():
+            raise pa.ArrowInvalid("another stream follows the end of the first")
+
+
+def of_orc(file: pa.NativeFile) -> Batches:
+    from pyarrow import orc
+
+    reader = orc.ORCFile(file)
+    parts = [partial(_stripe, reader, number) for number in range(reader.nstripes)]
+    return Batches(reader.schema, reader.nrows, parts)
+
+
+def _stripe(reader: Any, number: int, names: list[str]) -> list[pa.RecordBatch]:
+    return [reader.read_stripe(number, names)]
 
 
 def write_ipc_file(reader: pa.RecordBatchReader, stream: pa.NativeFile) -> None:

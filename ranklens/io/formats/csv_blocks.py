@@ -17,6 +17,8 @@ import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from ranklens.errors import RanklensError, quote
+from ranklens.io.formats.csv_dialects import blank_repeated_headers
+from ranklens.io.formats.header import Header
 from ranklens.io.formats.text import Block, TextFile
 
 Types = dict[int, pa.DataType]
@@ -28,9 +30,16 @@ _BLANK = ' \t\r\n,;|"'
 @dataclass(frozen=True)
 class BlockParser:
     file: TextFile
-    width: int
-    separator: str
+    header: Header
     decimal_comma: bool
+
+    @property
+    def width(self) -> int:
+        return len(self.header.names)
+
+    @property
+    def separator(self) -> str:
+        return self.header.separator
 
     def parse(
         self,
@@ -40,8 +49,6 @@ class BlockParser:
         quotes: bool = True,
     ) -> pa.Table:
         """Parse the lines and one blank row after them, which an open quote would swallow."""
-        if self.separator == " ":
-            data = b"\n".join(b" ".join(line.split()) for line in data.splitlines())
         data = b"".join([data, b"\n", self.separator.encode() * (self.width - 1), b"\n"])
         return arrow_csv.read_csv(
             pa.BufferReader(data),
@@ -66,9 +73,14 @@ class BlockParser:
     def table(self, block: Block, types: Types) -> pa.Table | None:
         """The block's rows, or None if it ends inside quotes. A column that fails gets a
         wider type in `types`, for this block and the next."""
+        # A header among the rows fails as a number, so only text needs a search beforehand.
+        if all(kind == pa.string() for kind in types.values()):
+            blank_repeated_headers(block.data, self.header)
         try:
             table = self.parse(block.data, types)
         except pa.ArrowInvalid as error:
+            if blank_repeated_headers(block.data, self.header):
+                return self.table(block, types)
             failed = re.match(r"In CSV column #(\d+)", str(error))
             if failed and types[number := int(failed[1])] != pa.string():
                 types[number] = pa.float64() if types[number] == pa.int32() else pa.string()
@@ -137,9 +149,8 @@ class BlockParser:
 
     def locate(self, block: Block, row: int, misfits: bool = False) -> str:
         first = self.file.line_at(block.offset)
-        any_width = misfits or self.separator == " "
         lines = (
-            n for n, fields in self._records(block, first) if any_width or len(fields) == self.width
+            n for n, fields in self._records(block, first) if misfits or len(fields) == self.width
         )
         line = next(itertools.islice(lines, row, None), None)
         return f"line {line}" if line else f"after line {first}"

@@ -6,6 +6,7 @@ and drops the padding and blank rows that spreadsheets leave.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -17,12 +18,13 @@ from ranklens.arrays.keys import text_layout
 from ranklens.errors import RanklensError, quote
 from ranklens.io.formats import text
 from ranklens.io.formats.base import Chunk, Dialect, Reader, Span, SplitInsideQuotes, Wanted
-from ranklens.io.formats.csv_blocks import BlockParser
+from ranklens.io.formats.csv_blocks import BlockParser, Types
+from ranklens.io.formats.csv_dialects import Unclear, blank_repeated_headers, standard
 from ranklens.io.formats.header import find_header
 from ranklens.io.formats.sources import Source
 from ranklens.io.formats.text import Block, TextFile
 
-_PADDING = ' \t\r"\u00a0'
+_PADDING = ' \t\r"\u00a0\ufeff'
 
 
 class DelimitedReader(Reader):
@@ -35,7 +37,7 @@ class DelimitedReader(Reader):
         self._head = file.head[header.size :]
         self.separator = header.separator
         self.decimal_comma = self.separator == ";" and bool(re.search(rb"\d,\d", self._head))
-        self._parser = BlockParser(file, len(header.names), header.separator, self.decimal_comma)
+        self._parser = BlockParser(file, header, self.decimal_comma)
         self.columns = dict.fromkeys(header.names, pa.string())
         self.rows = file.rows
         self.unfinished_column = None if file.ends_with_line_break() else header.names[-1]
@@ -45,7 +47,10 @@ class DelimitedReader(Reader):
 
     def sample(self, column: str) -> list[str]:
         size = self._head.find(b"\n", 1 << 15) + 1 or None
-        head = self._head[:size].decode(errors="replace").encode()
+        head = bytearray(self._head[:size].decode(errors="replace").encode())
+        with suppress(Unclear):  # reading will report it
+            head = standard(head, self._parser.header)
+            blank_repeated_headers(head, self._parser.header)
         table = self._parser.parse(head, {self._names.index(column): pa.string()}, lambda _: "skip")
         return [value.strip() for value in table.column(0).to_pylist() if value.strip()]
 
@@ -58,20 +63,28 @@ class DelimitedReader(Reader):
         unclosed: Block | None = None
         # Lists as text grow when they are split.
         smaller = 3 if set(wanted.values()) == {"text"} else 1
-        for block in self._file.blocks(self._start, span, smaller):
+        for raw in self._file.blocks(self._start, span, smaller):
             if unclosed:
-                block = Block(unclosed.data + block.data, unclosed.offset)
-            table = self._parser.table(block, types)
-            unclosed = block if table is None else None
+                raw = Block(unclosed.data + raw.data, unclosed.offset)
+            block, table = self._parsed(raw, types)
+            unclosed = raw if table is None else None
             if table is not None:
                 columns = dict(zip(wanted, map(_trimmed, table.columns), strict=True))
                 yield self._chunk(columns, block)
             elif len(block.data) > text.MAX_LINE_BYTES:
                 raise self._parser.open_quote(block)
         if unclosed and self._file.is_last(span):
-            raise self._parser.open_quote(unclosed)
+            raise self._parser.open_quote(block)
         if unclosed:
             raise SplitInsideQuotes
+
+    def _parsed(self, raw: Block, types: Types) -> tuple[Block, pa.Table | None]:
+        try:
+            block = Block(standard(raw.data, self._parser.header), raw.offset)
+            return block, self._parser.table(block, types)
+        except Unclear as unclear:
+            line = self._file.line_at(raw.offset) + unclear.lines_before
+            raise RanklensError(f"{self.source.name}, line {line}: {unclear.problem}") from None
 
     def _chunk(self, columns: dict[str, pa.Array], block: Block) -> Chunk:
         locate = partial(self._parser.locate, block)

@@ -12,8 +12,12 @@ from ranklens.errors import RanklensError
 from ranklens.io.formats.base import Dialect, fold
 
 SEPARATORS = (",", "\t", ";", "|", "\x01", " ")
-TREC_COLUMNS = ("query_id", "iteration", "doc_id", "rank", "score", "tag")
-_TREC_LINE = re.compile(r"\s*\S+\s+(Q0|q0|\d+)\s+\S+\s+\d+\s+[-+.\deE]+\s+\S+\s*$")
+NUMBER = r"[-+]?(?:[\d.]+(?:[eE][-+]?\d+)?|(?i:inf|infinity|nan))"
+TREC_RUN = ("query_id", "iteration", "doc_id", "rank", "score", "tag")
+TREC_QRELS = ("query_id", "iteration", "doc_id", "rating")
+_TREC_START = rf"\s*\S+\s+(?:[Qq]0|{NUMBER})\s+\S+\s+{NUMBER}"
+_RUN_LINE = re.compile(rf"{_TREC_START}\s+{NUMBER}\s+\S")
+_QRELS_LINE = re.compile(rf"{_TREC_START}\s*(#|$)")
 _LINES_SEARCHED = 30
 
 
@@ -22,6 +26,7 @@ class Header:
     names: tuple[str, ...]
     separator: str  # a space stands for any run of white space
     size: int  # the bytes before the first row
+    is_trec: bool = False
 
 
 def fields_of(line: str, separator: str) -> list[str]:
@@ -42,10 +47,15 @@ def find_header(name: str, head: bytes, dialect: Dialect) -> Header:
         end += len(raw)
         if len(lines) == _LINES_SEARCHED:
             break
-    if dialect.trec and not dialect.names and _TREC_LINE.match(lines[0][0]):
-        return Header(TREC_COLUMNS, " ", lines[0][1])
     if dialect.names:
         return _given_header(name, lines, dialect.names)
+    if dialect.trec or dialect.qrels:
+        first = re.search(rb"(?m)^[ \t]*[^#\s].*", head)
+        line = first[0].decode(errors="replace") if first else ""
+        if dialect.trec and _RUN_LINE.match(line):
+            return Header(TREC_RUN, " ", 0, is_trec=True)
+        if dialect.qrels and _QRELS_LINE.match(line):
+            return Header(TREC_QRELS, " ", 0, is_trec=True)
 
     def merit(number: int, separator: str) -> tuple[int, bool, int]:
         fields = fields_of(lines[number][0], separator)

@@ -92,7 +92,7 @@ class JsonLinesReader(NestedReader):
         objects: list[Any] = []
         for line in filter(bytearray.strip, block.data.splitlines()):
             try:
-                item = json.loads(line.decode())
+                item = json.loads(line.decode("utf-8-sig"))  # `cat` leaves byte-order marks
             except (json.JSONDecodeError, RecursionError):
                 item = None
             if not isinstance(item, dict):

@@ -23,6 +23,8 @@ _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
     b"\xfd7zXZ": "xz-compressed",
     b"ARROW1": "Arrow IPC inside another compression",
+    b"FEA1": "Feather, version 1",
+    b"ORC\n": "ORC that is cut off or inside another compression",
     b"Obj\x01": "an Avro file",
     b"PAR1": "Parquet inside another compression",
 }
@@ -49,11 +51,16 @@ def open_reader(source: Source, dialect: Dialect) -> Reader | None:
         return BatchReader(source, source.data)
     with decoding(source):
         file = source.data.open()
-        magic = file.read(4)
-        if magic == b"PAR1":
+        magic = file.read(6)
+        if magic.startswith(b"PAR1"):
             return ParquetReader(source, file)
-        if magic == b"ARRO" and file.read(2) == b"W1":
+        if magic == b"ARROW1":
             return BatchReader(source, batches.of_ipc_file(file))
+        if magic.startswith(batches.IPC_MESSAGE):
+            return BatchReader(source, batches.of_ipc_stream(source.data, source.size))
+        # A header may start with these letters too, but ORC also ends with them.
+        if magic.startswith(b"ORC") and file.read_at(4, max(0, file.size() - 4))[:3] == b"ORC":
+            return BatchReader(source, batches.of_orc(file))
         file.close()
         text = TextFile(source.data, source.size, magic, dialect.encoding)
         if not text.head.strip(b' \t\r\n,;|"'):
@@ -61,14 +68,21 @@ def open_reader(source: Source, dialect: Dialect) -> Reader | None:
                 return None
             raise RanklensError(f"{source.name} is empty.")
         _refuse_binary(source, text.head)
-        # Imported here: a Parquet log should not wait for them.
-        if text.head.lstrip().startswith((b"{", b"[")) and not dialect.names:
-            from ranklens.io.formats.json_lines import JsonLinesReader
+        return _text_reader(source, text, dialect)
 
-            return JsonLinesReader(source, text, dialect)
-        from ranklens.io.formats.delimited import DelimitedReader
 
-        return DelimitedReader(source, text, dialect)
+def _text_reader(source: Source, text: TextFile, dialect: Dialect) -> Reader:
+    # Imported here: a Parquet log should not wait for them.
+    from ranklens.io.formats.delimited import DelimitedReader
+    from ranklens.io.formats.json_lines import JsonLinesReader
+    from ranklens.io.formats.nested_json import NestedJsonReader, is_nested
+
+    if (dialect.trec or dialect.qrels) and is_nested(text.head):
+        return NestedJsonReader(source, text, "rating" if dialect.qrels else "score")
+    text.limit_line(len(text.head.partition(b"\n")[0]))
+    if text.head.lstrip().startswith((b"{", b"[")) and not dialect.names:
+        return JsonLinesReader(source, text, dialect)
+    return DelimitedReader(source, text, dialect)
 
 
 def _refuse_binary(source: Source, head: bytes) -> None:

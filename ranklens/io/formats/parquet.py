@@ -13,7 +13,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ranklens.io.formats import base
-from ranklens.io.formats.base import Chunk, NestedReader, Span, Wanted, even_spans, is_list, is_text
+from ranklens.io.formats.base import (
+    Chunk,
+    NestedReader,
+    Span,
+    Wanted,
+    even_spans,
+    is_list,
+    is_text,
+    leaves,
+)
 from ranklens.io.formats.sources import Source
 
 _CHUNK_ROW_BYTES = 22  # wider rows come in smaller chunks
@@ -35,11 +44,26 @@ class ParquetReader(NestedReader):
         self._file = self._open()
         self.describe(self._file.schema_arrow)
         self.rows = self._file.metadata.num_rows
+        # A table's older files lack the columns that were added later, which are empty there.
+        self._absent = {
+            name: kind
+            for field in source.schema or ()
+            for path, kind in leaves(field.name, field.type)
+            if (name := ".".join(path)) not in self.columns and name not in source.partition
+        }
+        self.columns |= self._absent
 
     def spans(self, count: int) -> list[Span]:
         return even_spans(0, self._file.num_row_groups, count)
 
     def read(self, span: Span | None, wanted: Wanted, threads: bool = False) -> Iterator[Chunk]:
+        stored = {name: use for name, use in wanted.items() if name not in self._absent}
+        for chunk in self._read_stored(span, stored or {min(self.paths): "text"}, threads):
+            for name in wanted.keys() - stored.keys():
+                chunk.columns[name] = pa.nulls(chunk.count, self._absent[name])
+            yield chunk
+
+    def _read_stored(self, span: Span | None, wanted: Wanted, threads: bool) -> Iterator[Chunk]:
         metadata = self._file.metadata
         first, stop = span or (0, metadata.num_row_groups)
         sizes = [metadata.row_group(group).num_rows for group in range(stop)]

@@ -9,7 +9,8 @@ import os
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -21,8 +22,13 @@ from pyarrow import fs
 from ranklens.errors import RanklensError
 from ranklens.io.formats import batches
 from ranklens.io.formats.batches import Batches
+from ranklens.io.formats.delta import Delta
+from ranklens.io.formats.tables import Tables
+from ranklens.storage import listing
 from ranklens.storage.locations import Location
 from ranklens.storage.scratch import scratch_file
+
+_NEVER_EMPTY = (".parquet", ".parq", ".pq", ".orc", ".arrow", ".feather", ".gz", ".zst", ".bz2")
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,9 @@ class Source:
     size: int
     data: Location | Batches = field(repr=False)
     partition: dict[str, str] = field(default_factory=dict)
-    is_part: bool = False  # of a folder, where an empty file is no fault
+    is_part: bool = False  # of a folder, where an empty text file is no fault
+    modified: int | None = None  # when it was found, in nanoseconds
+    schema: pa.Schema | None = field(default=None, repr=False)  # of its table, which may be wider
 
     @property
     def identity(self) -> str | int:
@@ -54,15 +62,38 @@ class Source:
 
 
 def find_sources(given: Iterable[Any], scratch: Location) -> list[Source]:
-    sources = []
+    sources, tables = [], Tables()
     for item in given:
-        found = list(_sources_of(item, scratch))
+        found = _sources_of(item, scratch, tables)
         if not found and not _is_marker(os.path.basename(str(item))):
             raise RanklensError(f"{item} holds no data files.")
         sources += found
     if not sources:
         raise RanklensError("No input was given. Name a file, a folder, or - for standard input.")
     return sources
+
+
+def check_unchanged(sources: list[Source]) -> None:
+    """A file is opened several times in a run, so a change could mix two versions of it."""
+    files = [s for s in sources if s.modified is not None]
+    is_remote = any(isinstance(s.data, Location) and not s.data.local for s in files)
+    with ThreadPoolExecutor(16) as pool:
+        list((pool.map if is_remote else map)(_check_unchanged, files))
+
+
+def _check_unchanged(source: Source) -> None:
+    assert isinstance(source.data, Location) and source.modified is not None
+    try:
+        info = source.data.info()
+    except OSError as error:
+        raise RanklensError(f"{source.name} cannot be read: {error}") from None
+    # A bucket's listing has milliseconds, and its answer about one key only seconds.
+    slack = 0 if source.data.local else 999_999_999
+    if info.size != source.size or abs(info.mtime_ns - source.modified) > slack:
+        raise RanklensError(
+            f"{source.name} was changed, replaced or removed while it was being read. Run again "
+            "when it is complete, or read a copy."
+        )
 
 
 def without_repeats(sources: list[Source], by_content: bool) -> list[Source]:
@@ -79,28 +110,23 @@ def without_repeats(sources: list[Source], by_content: bool) -> list[Source]:
     return list(originals.values())
 
 
-def _sources_of(item: Any, scratch: Location) -> Iterator[Source]:
+def _sources_of(item: Any, scratch: Location, tables: Tables) -> list[Source]:
     if not isinstance(item, str | os.PathLike):
-        yield _from_memory(item, scratch)
-        return
+        return [_from_memory(item, scratch)]
     path = os.fspath(item)
     if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
-        yield _spooled(path, scratch)
-        return
+        return [_spooled(path, scratch)]
     named = Location.of(path)
     try:
-        info = named.info()
-        if info.type != fs.FileType.NotFound:
-            yield from _files_at(named, info, is_part=os.path.basename(path).startswith("part-"))
-            return
-        matches = named.matches()
-        if not matches:
+        entries = listing.matches(named)
+        if not entries:
             raise RanklensError(f"{named.name}: no such file or folder.")
-        spelled = set(named.path.split("/"))
-        for match in (m for m in matches if not _is_hidden(set(m.path.split("/")) - spelled)):
-            yield from _files_at(match, match.info(), is_part=True)
+        is_part = entries[0][0].path != named.path or os.path.basename(path).startswith("part-")
+        found = (s for entry in entries for s in _files_at(*entry, is_part, tables, scratch))
+        return list({source.name: source for source in found}.values())  # `**` matches overlap
     except OSError as error:
-        raise RanklensError(f"{named.name} cannot be read: {error}") from None
+        hint = " For a plain-HTTP server, add scheme=http." if "SSL" in str(error) else ""
+        raise RanklensError(f"{named.name} cannot be read: {error}{hint}") from None
 
 
 def _from_memory(item: Any, scratch: Location) -> Source:
@@ -111,11 +137,15 @@ def _from_memory(item: Any, scratch: Location) -> Source:
     if hasattr(type(item), "scan_batches"):
         item = item.to_reader()
     if isinstance(item, pa.RecordBatchReader):
-        with scratch_file(scratch) as (copy, stream):
-            batches.write_ipc_file(item, stream)
-        return Source("the stream", copy.info().size, replace(copy, name="the stream"))
+        return _copied(item, "the stream", scratch)
     table = _as_table(item)
     return Source("the table", table.get_total_buffer_size(), batches.of_table(table))
+
+
+def _copied(reader: pa.RecordBatchReader, name: str, scratch: Location) -> Source:
+    with scratch_file(scratch) as (copy, stream):
+        batches.write_ipc_file(reader, stream)
+    return Source(name, copy.info().size, replace(copy, name=name))
 
 
 def _as_table(item: Any) -> pa.Table:
@@ -142,36 +172,63 @@ def _spooled(path: str, scratch: Location) -> Source:
     return Source(name, copy.info().size, replace(copy, name=name))
 
 
-def _is_hidden(parts: Iterable[str]) -> bool:
-    """Such as Spark's _temporary folder, whose files are not yet part of the data."""
-    return any(part.startswith((".", "_")) and "=" not in part for part in parts)
-
-
 def _is_marker(name: str) -> bool:
     return name.startswith(("_SUCCESS", "_started_", "_committed_")) or name.endswith(
         (".crc", "_$folder$", "_metadata")
     )
 
 
-def _files_at(location: Location, info: fs.FileInfo, is_part: bool) -> Iterator[Source]:
+def _files_at(
+    location: Location, info: fs.FileInfo, is_part: bool, tables: Tables, scratch: Location
+) -> list[Source]:
+    if not listing.is_folder(info):
+        if _is_marker(info.base_name):
+            return []
+        tables.refuse_inside(location)
+        return [_file(location, info, is_part)]
+    if delta := tables.delta_around(location):
+        return _delta_sources(delta, location, scratch)
+    below = listing.descendants(location)
+    tables.refuse_among(location, below)
+    return [_file(*entry, is_part=True) for entry in below if _is_data(entry[1])]
+
+
+def _is_data(info: fs.FileInfo) -> bool:
+    if listing.is_hidden(info.base_name) or _is_marker(info.base_name):
+        return False
     if info.is_file:
-        if not _is_marker(info.base_name):
-            yield Source(location.name, info.size, location, _partition_of(location), is_part)
-        return
-    if location.child("_delta_log").info().type != fs.FileType.NotFound:
+        return bool(info.size or info.path.endswith(_NEVER_EMPTY))
+    return bool(info.type == fs.FileType.NotFound)
+
+
+def _file(location: Location, info: fs.FileInfo, is_part: bool) -> Source:
+    if not info.is_file:
         raise RanklensError(
-            f"{location.name} is a Delta table, whose folder also holds deleted rows. "
-            "Export its current version to Parquet."
+            f"{location.name} is a link to nothing, so its rows are missing. Restore what it "
+            "points to, or remove it."
         )
-    for path, size in location.files_below():
-        parts = path.split("/")
-        if size and not _is_hidden(parts) and not _is_marker(parts[-1]):
-            file = location.child(path)
-            yield Source(file.name, size, file, _partition_of(file), is_part=True)
+    if not info.size and location.path.endswith(_NEVER_EMPTY):
+        raise RanklensError(
+            f"{location.name} is empty. Even without rows such a file holds some bytes, so it was "
+            "cut off or is still being written. Restore it, or remove it."
+        )
+    partition = partition_of(location)
+    return Source(location.name, info.size, location, partition, is_part, modified=info.mtime_ns)
 
 
-def _partition_of(location: Location) -> dict[str, str]:
-    pairs = (part.split("=", 1) for part in location.path.split("/")[:-1] if "=" in part)
+def _delta_sources(delta: Delta, folder: Location, scratch: Location) -> list[Source]:
+    if delta.needs_scan:
+        with delta.scan(folder) as reader:
+            return [_copied(reader, folder.name, scratch)]
+    return [
+        Source(file.name, size, file, partition_of(file) | partition, schema=delta.schema)
+        for file, size, partition in delta.files_in(folder)
+    ]
+
+
+def partition_of(file: Location) -> dict[str, str]:
+    """The `key=value` folders in its path, as Hive spells them."""
+    pairs = (part.split("=", 1) for part in file.path.split("/")[:-1] if "=" in part)
     return {
         unquote(key): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
         for key, value in pairs

@@ -5,6 +5,7 @@ line, so workers share it; a compressed or transcoded one is read from its start
 """
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,7 +18,11 @@ from ranklens.storage.locations import Location
 BLOCK_BYTES = 8 << 20
 HEAD_BYTES = 1 << 18
 MAX_LINE_BYTES = 64 << 20
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh": "bz2"}
+_COMPRESSIONS = {
+    rb"\x1f\x8b": "gzip",
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": "zstd",  # pzstd starts with a skippable frame
+    rb"BZh": "bz2",
+}
 _TYPICAL_COMPRESSION = 5
 
 
@@ -32,7 +37,7 @@ class TextFile:
         self.location = location
         self._size = size
         self._encoding = encoding
-        self._compression = next((c for m, c in _COMPRESSIONS.items() if magic.startswith(m)), None)
+        self._compression = next((c for m, c in _COMPRESSIONS.items() if re.match(m, magic)), None)
         self._seekable = not self._compression and encoding == "utf-8"
         with self._open(0) as stream:
             head: bytes = stream.read(HEAD_BYTES)
@@ -41,10 +46,12 @@ class TextFile:
                 more = stream.read(len(head))
                 head += more
                 self.complete = not more
-                self._limit_line(len(head) // 2)
+                if len(head) > MAX_LINE_BYTES:
+                    break
         self.start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
         self._newline = b"\n" if b"\n" in head or b"\r" not in head else b"\r"
-        self.head = head[self.start : None if self.complete else head.rfind(self._newline) + 1]
+        whole_lines = len(head) if self.complete else head.rfind(self._newline) + 1
+        self.head = head[self.start : whole_lines or None]
         bytes_in_all = size * (_TYPICAL_COMPRESSION if self._compression else 1)
         lines = self.head.count(self._newline) + 1
         self.rows = lines if self.complete else lines * bytes_in_all // max(1, len(self.head))
@@ -59,12 +66,16 @@ class TextFile:
         stream.read(offset)
         return stream
 
-    def _limit_line(self, length: int) -> None:
+    def limit_line(self, length: int) -> None:
         if length > MAX_LINE_BYTES:
             raise RanklensError(
                 f"{self.location.name} has a line longer than {MAX_LINE_BYTES >> 20} MB, "
                 "so it is not a text log."
             )
+
+    def whole(self) -> bytes:
+        with self._open(self.start) as stream:
+            return bytes(stream.read())
 
     def ends_with_line_break(self) -> bool:
         """Compressed files count as ending well, as their format notices a cut."""
@@ -106,7 +117,7 @@ class TextFile:
                 del data[len(carried) + count :]
                 cut = data.rfind(self._newline) + 1 if left else len(data)
                 carried = data[cut:]
-                self._limit_line(len(carried))
+                self.limit_line(len(carried))
                 del data[cut:]
                 if cut:
                     yield Block(data, start)
