@@ -39,8 +39,8 @@ def estimate(
     names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
     encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
     where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
-    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
-    temp_dir: Path | None = None, **unknown: Never,
+    force: bool = False, save: Path | None = None, jobs: int | None = None,
+    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """Each ranker's value, and its difference from the logged order.
 
@@ -92,8 +92,9 @@ def estimate(
             <=, > or >=.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
+        force: Replace an output file even if it is of another kind.
         save (FILE): Write a summary, which these commands take in place of the log.
-        jobs (N): Cores to use. Default: all.
+        jobs (N): Cores to use. Default: all, within a container's limits.
         scheduler (ADDRESS): Do the work on this Dask cluster.
         temp_dir (FOLDER): Where temporary files go. A cluster's workers must all reach it.
 
@@ -118,9 +119,9 @@ def compare(
     page_size: int | None = None, names: str | Sequence[str] | None = None,
     run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
     allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
-    max_rewards: int | None = None, depth: int | None = None, save: Path | None = None,
-    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
-    **unknown: Never,
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """The gate: is a candidate better, no worse, or worse?
 
@@ -180,8 +181,9 @@ def compare(
             <=, > or >=.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
+        force: Replace an output file even if it is of another kind.
         save (FILE): Write a summary, which these commands take in place of the log.
-        jobs (N): Cores to use. Default: all.
+        jobs (N): Cores to use. Default: all, within a container's limits.
         scheduler (ADDRESS): Do the work on this Dask cluster.
         temp_dir (FOLDER): Where temporary files go. A cluster's workers must all reach it.
 
@@ -206,8 +208,8 @@ def diagnose(
     names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
     encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
     where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
-    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
-    temp_dir: Path | None = None, **unknown: Never,
+    force: bool = False, save: Path | None = None, jobs: int | None = None,
+    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """Can this log be trusted? Its weights, positions and faults.
 
@@ -262,8 +264,9 @@ def diagnose(
             <=, > or >=.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
+        force: Replace an output file even if it is of another kind.
         save (FILE): Write a summary, which these commands take in place of the log.
-        jobs (N): Cores to use. Default: all.
+        jobs (N): Cores to use. Default: all, within a container's limits.
         scheduler (ADDRESS): Do the work on this Dask cluster.
         temp_dir (FOLDER): Where temporary files go. A cluster's workers must all reach it.
 
@@ -281,8 +284,8 @@ def propensity(
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
     names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
     skip_bad: bool = False, where: Many[str] = (), max_rewards: int | None = None,
-    depth: int | None = None, jobs: int | None = None, scheduler: str | None = None,
-    temp_dir: Path | None = None, **unknown: Never,
+    depth: int | None = None, force: bool = False, jobs: int | None = None,
+    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
 ) -> PropensityResult:
     """Measure position bias: how often each position is looked at.
 
@@ -315,7 +318,8 @@ def propensity(
             <=, > or >=.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
-        jobs (N): Cores to use. Default: all.
+        force: Replace an output file even if it is of another kind.
+        jobs (N): Cores to use. Default: all, within a container's limits.
         scheduler (ADDRESS): Do the work on this Dask cluster.
         temp_dir (FOLDER): Where temporary files go. A cluster's workers must all reach it.
 
@@ -334,8 +338,8 @@ def judgments(
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
     names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
     skip_bad: bool = False, where: Many[str] = (), max_rewards: int | None = None,
-    depth: int | None = None, jobs: int | None = None, scheduler: str | None = None,
-    temp_dir: Path | None = None, **unknown: Never,
+    depth: int | None = None, force: bool = False, jobs: int | None = None,
+    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
 ) -> pyarrow.Table:
     """Relevance labels from clicks: a grade for each query and document.
 
@@ -368,7 +372,8 @@ def judgments(
             <=, > or >=.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
-        jobs (N): Cores to use. Default: all.
+        force: Replace an output file even if it is of another kind.
+        jobs (N): Cores to use. Default: all, within a container's limits.
         scheduler (ADDRESS): Do the work on this Dask cluster.
         temp_dir (FOLDER): Where temporary files go. A cluster's workers must all reach it.
 

@@ -61,6 +61,7 @@ class Reader(ABC):
     rows: int  # an estimate for text files
     separator: str | None = None  # of delimited text
     decimal_comma = False
+    omits_nulls = False  # so a file may lack a column that is merely empty in it
     unfinished_column: str | None = None  # the last one, if the file ends without a line break
 
     @abstractmethod

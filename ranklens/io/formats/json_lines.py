@@ -21,6 +21,8 @@ _SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64(), str: pa.stri
 
 
 class JsonLinesReader(NestedReader):
+    omits_nulls = True
+
     def __init__(self, source: Source, file: TextFile, dialect: Dialect) -> None:
         self.source = source
         self._file = file
