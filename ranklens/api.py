@@ -300,7 +300,8 @@ def propensity(
             as an A/B test. Position bias is then measured between the arms, with trust bias.
         randomized: The traffic was shown in random order, so position bias can be read from it
             without queries or documents.
-        output (FILE): Write the curve as the CSV that `propensities` reads.
+        output (FILE): Write the result to this file. Of propensity: the CSV that `propensities`
+            reads. Of judgments: .csv, .parquet, .qrels or .json.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
             user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
             events.ROLE=; ROLE= turns one off.
@@ -333,7 +334,7 @@ def judgments(
     log: Many[Path | Table], *, eta: float | None = None,
     propensities: Path | ArrayLike | PropensityResult | None = None, confidence: float = 0.95,
     by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
-    arm: str | None = None, column: Named[str] = (),
+    arm: str | None = None, output: Path | None = None, column: Named[str] = (),
     rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
     names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
@@ -355,6 +356,8 @@ def judgments(
             may stop after a reward; `propensities` then gives their chance of going on.
         arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
             as an A/B test. Position bias is then measured between the arms, with trust bias.
+        output (FILE): Write the result to this file. Of propensity: the CSV that `propensities`
+            reads. Of judgments: .csv, .parquet, .qrels or .json.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
             user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
             events.ROLE=; ROLE= turns one off.
@@ -384,12 +387,13 @@ def judgments(
 
 
 def simulate(
-    out: Path, *, impressions: int = 10000, seed: int = 0, days: int | None = None,
-    start: str = "2026-01-01", swaps: float = 0, shuffled: float = 0, queries: int = 100,
-    docs: int = 10, depth: int | None = None, attractiveness: float = 1,
+    out: Path, *, force: bool = False, impressions: int = 10000, seed: int = 0,
+    days: int | None = None, start: str = "2026-01-01", swaps: float = 0, shuffled: float = 0,
+    queries: int = 100, docs: int = 10, depth: int | None = None, attractiveness: float = 1,
     rewards: Literal["click", "graded", "revenue"] = "click", world_seed: int = 1,
     metric: Many[str] = (), score: Named[str] = (), run: Named[str] = (),
-    logging_noise: float = 1.5, loggers: int = 1, eta: float = 1, device: Named[str] = (),
+    logging_noise: float = 1.5, loggers: int = 1, eta: float = 1, trust: float = 0,
+    personalised: float = 0, drift: float = 0, device: Named[str] = (),
     continuation: float | None = None, users: int | None = None, user_skew: float = 2,
     **unknown: Never,
 ) -> SimulationResult:
@@ -397,6 +401,7 @@ def simulate(
 
     Args:
         out: The file to write: .parquet, .csv or .csv.gz.
+        force: Replace an output file even if it is of another kind.
         impressions (N): Lists shown. Default: 10000.
         seed (N): Of the traffic. Another seed gives other impressions of the same world. Default:
             0.
@@ -421,6 +426,12 @@ def simulate(
         logging_noise (X): The noise of the ranker in production. Default: 1.5.
         loggers (N): Production rankers that share the traffic, as in an A/B test. Default: 1.
         eta (X): Users look at position r with chance r^-X. Default: 1.
+        trust (B): Trust bias: a user who looks at position r clicks with chance B / r more,
+            whatever is there. Try 0.2. Default: 0.
+        personalised (X): Six kinds of user, whose grades for a document differ by about X. The
+            rankers know who is asking. Try 1. Default: 0.
+        drift (X): Grades take a random step of about X on each of `days`, or of 7 days. The rankers
+            follow them. Try 0.4. Default: 0.
         device (NAME=ETA): An equal share of traffic with its own η, in the column device.
         continuation (P): Cascade users: they read down, and go on after a click with this chance.
         users (N): Add user_id: N returning users, who mostly repeat one query each.

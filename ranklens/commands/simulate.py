@@ -1,6 +1,5 @@
 """`simulate`: write a log and its runs, and tell the truth about them."""
 
-import os
 import shlex
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -17,6 +16,8 @@ from ranklens.simulation.simulator import Simulator
 from ranklens.simulation.truth import truth_of
 from ranklens.simulation.writing import suffix_of, write_tables
 from ranklens.storage.locations import Location
+from ranklens.storage.outputs import checked_output
+from ranklens.storage.simulated import SIMULATED
 
 
 def run(out: str, scenario: Scenario, progress: Progress | None = None) -> SimulationResult:
@@ -24,23 +25,23 @@ def run(out: str, scenario: Scenario, progress: Progress | None = None) -> Simul
     metrics = list(map(Metric.parse, scenario.metric)) or [Metric("dcg", 10), Metric("dcg", 5)]
     truth = truth_of(simulator, metrics)
     runs = {name: f"{out.removesuffix(suffix)}.{name}{suffix}" for name in simulator.runs}
-    log = Location.of(out)
-    log.check_writable("OUT")
-    if any(os.sep in name for name in runs):
+    if any("/" in name or "\\" in name for name in runs):
         raise RanklensError(
             "--run: a name becomes part of a file's name, so it cannot hold a slash."
         )
+    log, *run_files = (
+        checked_output("", path, SIMULATED, scenario.force) for path in (out, *runs.values())
+    )
     with ExitStack() as files:  # every file appears, or none
         stream = files.enter_context(log.replacing())
         rows, rewarded = write_tables(_reported(simulator, progress), suffix, stream)
-        for name, path in runs.items():
-            stream = files.enter_context(Location.of(path).replacing())
-            write_tables(iter([simulator.runs[name].as_run()]), suffix, stream)
+        for policy, file in zip(simulator.runs.values(), run_files, strict=True):
+            write_tables(iter([policy.as_run()]), suffix, files.enter_context(file.replacing()))
     return SimulationResult(
         answer=f"Wrote {scenario.impressions:,} simulated impressions to {log.name}.",
         log=LogSize(1, rows, scenario.impressions, rewarded),
         truth=truth,
-        files=[Location.of(path).name for path in (out, *runs.values())],
+        files=[file.name for file in (log, *run_files)],
         next_command=_next_command(simulator, log.name, runs),
     )
 
@@ -53,9 +54,11 @@ def _next_command(simulator: Simulator, log: str, runs: dict[str, str]) -> str:
         words += ["--run", f"{name}={Location.of(path).name}"]
     if scenario.continuation is not None:
         words += ["--click-model", "cascade", "--propensities", f"{scenario.continuation:g}"]
-    elif scenario.device:
+    elif scenario.device and not scenario.trust:
         words += ["-c", "propensity=propensity"]
-    else:
+    elif scenario.loggers > 1 or 0 < scenario.shuffled < 1:
+        words += ["--arm", "arm"]
+    elif not (scenario.swaps or scenario.shuffled):  # nothing moves, so nothing can be measured
         words += ["--eta", f"{scenario.eta:g}"]
     for metric in scenario.metric:
         if not (scenario.device and metric.lower().startswith("clicks")):

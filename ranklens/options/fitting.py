@@ -20,6 +20,7 @@ class FittingOptions(Declared):
         bool, "", "The traffic was shown in random order, so position bias can be read from it "
         "without queries or documents.", BIAS, commands=("diagnose", "propensity"))
     output: str | None = option(
-        str, "FILE", "Write the curve as the CSV that --propensities reads.",
-        OUTPUT, commands=("propensity",))
+        str, "FILE", "Write the result to this file. Of propensity: the CSV that --propensities "
+        "reads. Of judgments: .csv, .parquet, .qrels or .json.",
+        OUTPUT, commands=("propensity", "judgments"))
 # fmt: on

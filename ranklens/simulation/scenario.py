@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ranklens.options import MAX_IMPRESSION_ROWS, Declared, option
+from ranklens.options import MAX_IMPRESSION_ROWS, option
+from ranklens.options.running import Overwriting
 
 _WORLD, _RANKERS, _USERS, _TRAFFIC = "The world", "Rankers", "Users", "Traffic"
 
@@ -18,7 +19,7 @@ def _option(
 
 # fmt: off
 @dataclass(frozen=True)
-class Scenario(Declared):
+class Scenario(Overwriting):
     impressions: int = _option(int, "N", "Lists shown.", _TRAFFIC, 10_000, between=(1, 10**10))
     seed: int = _option(
         int, "N", "Of the traffic. Another seed gives other impressions of the same world.",
@@ -65,6 +66,15 @@ class Scenario(Declared):
 
     eta: float = _option(
         float, "X", "Users look at position r with chance r^-X.", _USERS, 1, between=(0, 10))
+    trust: float = _option(
+        float, "B", "Trust bias: a user who looks at position r clicks with chance B / r more, "
+        "whatever is there. Try 0.2.", _USERS, 0, between=(0, 0.9))
+    personalised: float = _option(
+        float, "X", "Six kinds of user, whose grades for a document differ by about X. The "
+        "rankers know who is asking. Try 1.", _USERS, 0, between=(0, 10))
+    drift: float = _option(
+        float, "X", "Grades take a random step of about X on each of --days, or of 7 days. The "
+        "rankers follow them. Try 0.4.", _USERS, 0, between=(0, 10))
     device: tuple[str, ...] = _option(
         str, "NAME=ETA", "An equal share of traffic with its own η, in the column device.",
         _USERS, repeats=True)

@@ -19,7 +19,8 @@ def truth_of(simulator: Simulator, metrics: list[Metric]) -> list[Truth]:
     swapped = np.append(logged.mean(), logged[1:] + (logged[0] - logged[1:]) / depth)
     logged = logged + scenario.swaps * (swapped - logged)
     logged = logged + scenario.shuffled * (logged.mean() - logged)
-    policies = (simulator.scores | simulator.runs).items()
+    runs = {name: world.in_every_context(run) for name, run in simulator.runs.items()}
+    policies = (simulator.scores | runs).items()
     places = {LOGGED: (logged, logged)} | {
         n: (world.by_place(p, shown_share), world.by_place(p)) for n, p in policies
     }

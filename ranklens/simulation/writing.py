@@ -6,10 +6,9 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv as arrow_csv
-import pyarrow.parquet as pq
 
 from ranklens.errors import RanklensError, redact
+from ranklens.storage.simulated import marked_writer
 
 _SUFFIXES = (".parquet", ".csv", ".csv.gz")
 
@@ -27,11 +26,8 @@ def write_tables(tables: Iterator[pa.Table], suffix: str, stream: pa.NativeFile)
     with ExitStack() as stack:
         if suffix.lower() == ".csv.gz":
             stream = stack.enter_context(pa.CompressedOutputStream(stream, "gzip"))
-        if suffix.lower() == ".parquet":
-            writer = pq.ParquetWriter(stream, first.schema, write_page_checksum=True)
-        else:
-            writer = arrow_csv.CSVWriter(stream, first.schema)
-        stack.enter_context(writer)
+        parquet = suffix.lower() == ".parquet"
+        writer = stack.enter_context(marked_writer(stream, first.schema, parquet=parquet))
         for table in chain([first], tables):
             writer.write_table(table)
             rows += len(table)
