@@ -36,11 +36,12 @@ def estimate(
     arm: str | None = None, column: Named[str] = (),
     rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
-    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
-    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
-    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
-    force: bool = False, save: Path | None = None, jobs: int | None = None,
-    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
+    padding: str | None = None, names: str | Sequence[str] | None = None,
+    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """Each ranker's value, and its difference from the logged order.
 
@@ -75,13 +76,15 @@ def estimate(
         arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
             as an A/B test. Position bias is then measured between the arms, with trust bias.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
-            user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
-            events.ROLE=; ROLE= turns one off.
+            user, time, propensity, logging_probability, page, rewarded, record or count. Also
+            run.ROLE= and events.ROLE=; ROLE= turns one off.
         rewards (LABEL=X,...): What labels are worth: view=0,click=1,buy=10.
         events (PATH): Take rewards from these files, joined on impression and document.
         window (TIME): Count only events this soon after their impression: 90s, 30m, 2h, 7d.
         zero_based (COLUMN): This position, page or rank column starts at 0.
         page_size (N): Positions restart on each page of N results.
+        padding (ID): The document id that fills up short lists in logs and runs. Its rows are
+            dropped.
         names (A,B,...): The columns of a log with no header.
         run_names (A,B,...): The columns of runs with no header.
         encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
@@ -89,7 +92,7 @@ def estimate(
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
-            <=, > or >=.
+            <=, > or >=. events.COLUMN picks events.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
         force: Replace an output file even if it is of another kind.
@@ -116,12 +119,12 @@ def compare(
     click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
     column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
     events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
-    page_size: int | None = None, names: str | Sequence[str] | None = None,
-    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
-    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
-    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
-    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
-    temp_dir: Path | None = None, **unknown: Never,
+    page_size: int | None = None, padding: str | None = None,
+    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
+    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
+    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
+    force: bool = False, save: Path | None = None, jobs: int | None = None,
+    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """The gate: is a candidate better, no worse, or worse?
 
@@ -164,13 +167,15 @@ def compare(
         arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
             as an A/B test. Position bias is then measured between the arms, with trust bias.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
-            user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
-            events.ROLE=; ROLE= turns one off.
+            user, time, propensity, logging_probability, page, rewarded, record or count. Also
+            run.ROLE= and events.ROLE=; ROLE= turns one off.
         rewards (LABEL=X,...): What labels are worth: view=0,click=1,buy=10.
         events (PATH): Take rewards from these files, joined on impression and document.
         window (TIME): Count only events this soon after their impression: 90s, 30m, 2h, 7d.
         zero_based (COLUMN): This position, page or rank column starts at 0.
         page_size (N): Positions restart on each page of N results.
+        padding (ID): The document id that fills up short lists in logs and runs. Its rows are
+            dropped.
         names (A,B,...): The columns of a log with no header.
         run_names (A,B,...): The columns of runs with no header.
         encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
@@ -178,7 +183,7 @@ def compare(
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
-            <=, > or >=.
+            <=, > or >=. events.COLUMN picks events.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
         force: Replace an output file even if it is of another kind.
@@ -205,11 +210,12 @@ def diagnose(
     randomized: bool = False, column: Named[str] = (),
     rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
-    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
-    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
-    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
-    force: bool = False, save: Path | None = None, jobs: int | None = None,
-    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
+    padding: str | None = None, names: str | Sequence[str] | None = None,
+    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """Can this log be trusted? Its weights, positions and faults.
 
@@ -247,13 +253,15 @@ def diagnose(
         randomized: The traffic was shown in random order, so position bias can be read from it
             without queries or documents.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
-            user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
-            events.ROLE=; ROLE= turns one off.
+            user, time, propensity, logging_probability, page, rewarded, record or count. Also
+            run.ROLE= and events.ROLE=; ROLE= turns one off.
         rewards (LABEL=X,...): What labels are worth: view=0,click=1,buy=10.
         events (PATH): Take rewards from these files, joined on impression and document.
         window (TIME): Count only events this soon after their impression: 90s, 30m, 2h, 7d.
         zero_based (COLUMN): This position, page or rank column starts at 0.
         page_size (N): Positions restart on each page of N results.
+        padding (ID): The document id that fills up short lists in logs and runs. Its rows are
+            dropped.
         names (A,B,...): The columns of a log with no header.
         run_names (A,B,...): The columns of runs with no header.
         encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
@@ -261,7 +269,7 @@ def diagnose(
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
-            <=, > or >=.
+            <=, > or >=. events.COLUMN picks events.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
         force: Replace an output file even if it is of another kind.
@@ -282,10 +290,11 @@ def propensity(
     randomized: bool = False, output: Path | None = None, column: Named[str] = (),
     rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
-    names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
-    skip_bad: bool = False, where: Many[str] = (), max_rewards: int | None = None,
-    depth: int | None = None, force: bool = False, jobs: int | None = None,
-    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
+    padding: str | None = None, names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
+    **unknown: Never,
 ) -> PropensityResult:
     """Measure position bias: how often each position is looked at.
 
@@ -303,20 +312,22 @@ def propensity(
         output (FILE): Write the result to this file. Of propensity: the CSV that `propensities`
             reads. Of judgments: .csv, .parquet, .qrels or .json.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
-            user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
-            events.ROLE=; ROLE= turns one off.
+            user, time, propensity, logging_probability, page, rewarded, record or count. Also
+            run.ROLE= and events.ROLE=; ROLE= turns one off.
         rewards (LABEL=X,...): What labels are worth: view=0,click=1,buy=10.
         events (PATH): Take rewards from these files, joined on impression and document.
         window (TIME): Count only events this soon after their impression: 90s, 30m, 2h, 7d.
         zero_based (COLUMN): This position, page or rank column starts at 0.
         page_size (N): Positions restart on each page of N results.
+        padding (ID): The document id that fills up short lists in logs and runs. Its rows are
+            dropped.
         names (A,B,...): The columns of a log with no header.
         encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
             propensities files. Default: utf-8.
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
-            <=, > or >=.
+            <=, > or >=. events.COLUMN picks events.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
         force: Replace an output file even if it is of another kind.
@@ -337,10 +348,11 @@ def judgments(
     arm: str | None = None, output: Path | None = None, column: Named[str] = (),
     rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
-    names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
-    skip_bad: bool = False, where: Many[str] = (), max_rewards: int | None = None,
-    depth: int | None = None, force: bool = False, jobs: int | None = None,
-    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
+    padding: str | None = None, names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
+    **unknown: Never,
 ) -> pyarrow.Table:
     """Relevance labels from clicks: a grade for each query and document.
 
@@ -359,20 +371,22 @@ def judgments(
         output (FILE): Write the result to this file. Of propensity: the CSV that `propensities`
             reads. Of judgments: .csv, .parquet, .qrels or .json.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
-            user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and
-            events.ROLE=; ROLE= turns one off.
+            user, time, propensity, logging_probability, page, rewarded, record or count. Also
+            run.ROLE= and events.ROLE=; ROLE= turns one off.
         rewards (LABEL=X,...): What labels are worth: view=0,click=1,buy=10.
         events (PATH): Take rewards from these files, joined on impression and document.
         window (TIME): Count only events this soon after their impression: 90s, 30m, 2h, 7d.
         zero_based (COLUMN): This position, page or rank column starts at 0.
         page_size (N): Positions restart on each page of N results.
+        padding (ID): The document id that fills up short lists in logs and runs. Its rows are
+            dropped.
         names (A,B,...): The columns of a log with no header.
         encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
             propensities files. Default: utf-8.
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
-            <=, > or >=.
+            <=, > or >=. events.COLUMN picks events.
         max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
         depth (N): Treat rows below position N as not shown.
         force: Replace an output file even if it is of another kind.

@@ -7,6 +7,8 @@ import numpy as np
 
 from ranklens.arrays import Array
 
+_MOST_COMPARED = 1 << 20  # rows at once
+
 
 def starts_of(counts: Array) -> Array:
     starts = np.zeros(len(counts) + 1, np.int64)
@@ -101,6 +103,37 @@ def order_by_value(groups: Array, values: Array) -> Array:
         places = np.flatnonzero(unsorted.take(group_of))
         order[places] = order[places][np.lexsort((ordered[places], group_of[places]))]
     return order
+
+
+def dense_ranks(*keys: Array) -> Array:
+    """Floats that sort and tie as the keys do together, the first key leading."""
+    order = np.lexsort(keys[::-1])
+    differs = np.zeros(len(order), bool)
+    for key in keys:
+        ordered = key.take(order)
+        differs[1:] |= ordered[1:] != ordered[:-1]
+    ranks = np.empty(len(order))
+    ranks[order] = differs.cumsum()
+    return ranks
+
+
+def first_matches(values: Array, firsts: Array, lasts: Array, wanted: Array) -> Array:
+    """For each wanted value, the first row from its first to its last that holds it, or -1.
+
+    Most are found near the top, so the rows are compared in steps that double.
+    """
+    found, pending = np.full(len(wanted), -1), np.arange(len(wanted))
+    width = 2
+    while len(pending):
+        rows = np.minimum(firsts + np.arange(width)[:, None], lasts)
+        match = np.where(values.take(rows) == wanted, rows, len(values)).min(axis=0)
+        hits = match < len(values)
+        found[pending] = np.where(hits, match, -1)
+        left = np.flatnonzero(~hits & (rows[-1] < lasts))
+        pending, wanted = pending.take(left), wanted.take(left)
+        firsts, lasts = firsts.take(left) + width, lasts.take(left)
+        width = max(1, min(2 * width, _MOST_COMPARED // max(1, len(left))))
+    return found
 
 
 def has_repeats(keys: Array) -> bool:

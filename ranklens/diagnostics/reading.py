@@ -9,6 +9,7 @@ from ranklens.io.grouping.read_stats import ReadStats
 from ranklens.io.log import Log
 from ranklens.summary.table import Table
 
+_LOCAL = ("unfinished:", "event:", "label:", "hour:", "last:", "padding:", "run:", "top_ranks:")
 _ROWS_TO_JUDGE = 200  # fewer may have gaps by chance
 
 
@@ -31,9 +32,7 @@ def checked(stats: ReadStats, log: Log, traffic: Table | None, allow_gaps: bool)
             "use -c reward=."
         )
     # Names of files and kinds of event served only the checks, and need not reach a summary.
-    counts = Counter(
-        {key: n for key, n in found.items() if not key.startswith(("unfinished:", "event:"))}
-    )
+    counts = Counter({key: n for key, n in found.items() if not key.startswith(_LOCAL)})
     counts.update(
         files=len(log.sources),
         unfinished_files=sum(key.startswith("unfinished:") for key in found),
@@ -44,4 +43,4 @@ def checked(stats: ReadStats, log: Log, traffic: Table | None, allow_gaps: bool)
     for file, rows in stats.rows.items() or [(0, whole)]:
         if rows[0] >= _ROWS_TO_JUDGE and not allow_gaps and sampling_in(*rows):
             counts[f"sampled:{os.path.basename(log.sources[file].name)}"] = 1
-    return ReadStats(+counts, stats.sums, stats.sample)
+    return ReadStats(+counts, stats.sums, stats.sample, period=stats.period)

@@ -8,42 +8,73 @@ starts over without that assumption.
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
+from weakref import WeakKeyDictionary
 
 from ranklens.engine import tasks
 from ranklens.engine.seen_ids import Scattered, SeenIds, recurring_keys
+from ranklens.engine.side_inputs import SideInputs, read_side_inputs, spilled
 from ranklens.engine.tasks import Job, Outcome, Spilled
 from ranklens.engine.workers import Workers, dealt
 from ranklens.errors import RanklensError
+from ranklens.io.columns.cells import NeedsDigits
 from ranklens.io.formats.base import SplitInsideQuotes
-from ranklens.io.formats.sources import Source
 from ranklens.io.grouping.read_stats import ReadStats
 from ranklens.io.grouping.repeats import NeedsIdentities
-from ranklens.io.inputs.events import check_one_kind
-from ranklens.io.inputs.shards import Input
+from ranklens.io.inputs.log_rows import LogRows
 from ranklens.io.log import Log
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, partitions
 from ranklens.summary.aggregates import PartialResult
 
 
+@dataclass
+class _Known:
+    """What earlier passes over a log have learnt and prepared."""
+
+    rows: LogRows
+    fallbacks: list[frozenset[str]]  # the optional roles to go without, in turn, if a pass fails
+    split: bool = True
+    scattered: bool = False
+    beside: SideInputs | None = None
+    partitioned: Spilled | None = None  # the log, as `rows` reads it
+
+    def read_as(self, rows: LogRows) -> None:
+        self.rows, self.partitioned = rows, None
+
+
+_KNOWN = WeakKeyDictionary[Log, _Known]()
+
+
+def _fallbacks(log: Log) -> list[frozenset[str]]:
+    """An optional role must not fail a log. A bad time need not cost the ids, nor they the time."""
+    optional = log.layout.optional.intersection(log.layout.roles)
+    choices = (optional - {"time"}, optional & {"time"}, optional)
+    return [roles for roles in dict.fromkeys(choices) if roles]
+
+
 def scan(
     log: Log, job: Job, workers: Workers, scratch: Location
 ) -> tuple[PartialResult, ReadStats]:
-    work = tasks.Work(job, log.assembler, log.runs_by_query(), scratch)
-    attempt = _Attempt(log, work, workers, regroup=bool(log.events or log.by_impression))
+    """A log can be scanned again. Each pass returns counts of its own, for the whole log."""
+    known = _KNOWN.setdefault(log, _Known(log.rows, _fallbacks(log)))
     while True:
         try:
-            if attempt.regroup:
-                outcomes, counts = attempt.regrouped()
-            else:
-                outcomes, counts = attempt.in_place(), Counter()
+            known.beside = known.beside or read_side_inputs(log, workers, scratch, known.split)
+            work = tasks.Work(job, log.assembler, known.beside.joined, scratch)
+            outcomes, counts = _Attempt(log, known, work, workers).run(known.beside)
             break
         except NeedsIdentities:
-            attempt = replace(attempt, identities=True)
+            known.read_as(replace(known.rows, identities=True))
+        except NeedsDigits:
+            known.read_as(replace(known.rows, digits=True))
         except Scattered:
-            attempt = replace(attempt, regroup=True)
+            known.scattered = True
         except SplitInsideQuotes:
-            attempt = replace(attempt, split=False)
+            known.split = False
+        except RanklensError:
+            if not known.fallbacks or known.beside is None:
+                raise
+            known.read_as(replace(known.rows, given_up=known.fallbacks.pop(0)))
     stats = sum((outcome.stats for outcome in outcomes), ReadStats(log.counts + counts))
     return PartialResult.merged([outcome.collected for outcome in outcomes]), stats
 
@@ -51,16 +82,24 @@ def scan(
 @dataclass(frozen=True)
 class _Attempt:
     log: Log
+    known: _Known
     work: tasks.Work
     workers: Workers
-    regroup: bool
-    identities: bool = False
-    split: bool = True
 
-    def in_place(self) -> list[Outcome]:
+    def run(self, beside: SideInputs) -> tuple[list[Outcome], Counter[str]]:
+        known = self.known
+        if not (known.scattered or beside.events or beside.runs):
+            return self._in_place(), beside.counts
+        known.partitioned = known.partitioned or spilled(
+            known.rows, self.log.sources, self.workers, self.work.scratch, known.split
+        )
+        task = tasks.Regroup(self.work, known.partitioned.spill, beside.events, beside.runs)
+        return self._regroup(task), beside.counts + known.partitioned.counts
+
+    def _in_place(self) -> list[Outcome]:
         """Read the log as if grouped, prove that by its ids, and redo what is not."""
-        rows = replace(self.log.rows, identities=self.identities)
-        shards = rows.shards(self.log.sources, self.workers.jobs, self.split)
+        rows = self.known.rows
+        shards = rows.shards(self.log.sources, self.workers.jobs, self.known.split)
         total = sum(shard.rows for shard in shards)
         read = self.workers.map(tasks.ReadShard(self.work, rows), shards, "Reading", total)
         joined = self._regroup(tasks.Regroup(self.work, _boundary_rows(read)))
@@ -77,29 +116,8 @@ class _Attempt:
         )
         return [*read, *self._regroup(tasks.Regroup(self.work, _boundary_rows(read)))]
 
-    def regrouped(self) -> tuple[list[Outcome], Counter[str]]:
-        """Partition the log on disk by impression, beside its events and runs."""
-        log, events = self.log, None
-        if log.events:
-            events = self._spill(*log.events, "Reading events")
-            check_one_kind(events.counts, log.events[1][0].name)
-            if not events.spill.rows:
-                raise RanklensError(f"{log.events[1][0].name} holds no events.")
-        runs = {
-            name: self._spill(*run, "Reading a run").spill
-            for name, run in log.by_impression.items()
-        }
-        rows = self._spill(replace(log.rows, identities=self.identities), log.sources, "Reading")
-        outcomes = self._regroup(tasks.Regroup(self.work, rows.spill, events, runs))
-        return outcomes, (rows + (events or Spilled())).counts
-
-    def _spill(self, rows: Input, sources: list[Source], doing: str) -> Spilled:
-        shards = rows.shards(sources, self.workers.jobs, self.split)
-        task = tasks.SpillShard(rows, self.work.scratch)
-        return sum(self.workers.map(task, shards, doing, sum(s.rows for s in shards)), Spilled())
-
     def _regroup(self, task: tasks.Regroup) -> list[Outcome]:
-        beside = [*task.runs.values(), *([task.events.spill] if task.events else [])]
+        beside = [*task.runs.values(), *([task.events] if task.events else [])]
         parts = partitions(max(spill.rows for spill in (task.rows, *beside)))
         return self.workers.map(
             task, dealt(parts, 8 * self.workers.jobs), "Regrouping", task.rows.rows

@@ -6,7 +6,7 @@ runs in a thread, a forked process or a cluster, and can be run again if its wor
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
@@ -19,9 +19,11 @@ from ranklens.engine.seen_ids import Scattered, SeenIds, SeenIdsWriter
 from ranklens.engine.workers import pulse
 from ranklens.io.batch import Batch
 from ranklens.io.grouping.assembly import Assembler, Joined
+from ranklens.io.grouping.event_index import EventIndex
 from ranklens.io.grouping.impressions import Impressions
 from ranklens.io.grouping.read_stats import ReadStats
 from ranklens.io.inputs.log_rows import LogRows
+from ranklens.io.inputs.run_order import ordered
 from ranklens.io.inputs.shards import Input, Shard
 from ranklens.io.run_table import RunLists, RunTable
 from ranklens.storage.locations import Location
@@ -57,7 +59,7 @@ class Work:
 
     job: Job
     assembler: Assembler
-    runs: dict[str, RunTable]  # keyed by query
+    joined: Joined  # the runs and events that are in memory
     scratch: Location
 
 
@@ -106,7 +108,7 @@ class ReadShard:
                 again = self.recurring.find(mix(group.keys)) != self.recurring.absent
                 _hold_back(boundary_rows, group, np.flatnonzero(again))
                 group = group.keeping(~again)
-            pipeline.add(group, Joined(self.work.runs))
+            pipeline.add(group, self.work.joined)
         return ShardOutcome(*pipeline.finish(), boundary_rows.finish(), seen.finish())
 
     def _refuse_if_shuffled(self, group: Impressions) -> None:
@@ -129,12 +131,9 @@ def _hold_back(boundary_rows: SpillWriter, group: Impressions, chosen: Array) ->
 class Spilled:
     spill: Spill = field(default_factory=Spill)
     counts: Counter[str] = field(default_factory=Counter)
-    latest: int = -(2**63)  # of the rows' times
 
     def __add__(self, other: "Spilled") -> "Spilled":
-        return Spilled(
-            self.spill + other.spill, self.counts + other.counts, max(self.latest, other.latest)
-        )
+        return Spilled(self.spill + other.spill, self.counts + other.counts)
 
 
 @dataclass(frozen=True)
@@ -145,13 +144,11 @@ class SpillShard:
     scratch: Location
 
     def __call__(self, shard: Shard) -> Spilled:
-        writer, counts, latest = SpillWriter(self.scratch), Counter[str](), -(2**63)
+        writer, counts = SpillWriter(self.scratch), Counter[str]()
         for rows in self.rows.rows(shard, counts):
             pulse(rows.count)
             writer.add(rows, mix(rows["key"] if "key" in rows else row_keys(rows["impression"])))
-            if "time" in rows:
-                latest = max(latest, int(rows["time"].max()))
-        return Spilled(writer.finish(), counts, latest)
+        return Spilled(writer.finish(), counts)
 
 
 @dataclass(frozen=True)
@@ -160,14 +157,14 @@ class Regroup:
 
     work: Work
     rows: Spill
-    events: Spilled | None = None
+    events: Spill | None = None  # unless they are in memory
     runs: dict[str, Spill] = field(default_factory=dict)  # keyed by impression
 
     def __call__(self, partitions: Sequence[range]) -> Outcome:
         pipeline = _Pipeline(self.work)
         for partition in partitions:
             if group := self._impressions(partition):
-                pipeline.add(group, self._joined(partition))
+                pipeline.add(group, self._joined(partition, pipeline.stats.counts))
         return Outcome(*pipeline.finish())
 
     def _impressions(self, partition: range) -> Impressions | None:
@@ -179,12 +176,16 @@ class Regroup:
                 self.work.assembler.check_size(Impressions.regrouped(parts[-2]))
         return Impressions.regrouped(Rows.concat(parts)) if parts else None
 
-    def _joined(self, partition: range) -> Joined:
-        runs = dict(self.work.runs)
+    def _joined(self, partition: range, counts: Counter[str]) -> Joined:
+        joined = self.work.joined
         if self.runs:
-            runs["impression"] = RunTable(
-                {n: RunLists.of(s.read(partition)) for n, s in self.runs.items()}
-            )
-        if self.events is None:
-            return Joined(runs)
-        return Joined(runs, self.events.spill.read(partition), self.events.latest)
+            lists = {
+                name: RunLists.of(ordered(spill.read(partition), name, counts))
+                for name, spill in self.runs.items()
+            }
+            joined = replace(joined, runs=joined.runs | {"impression": RunTable(lists)})
+        if self.events is not None:
+            assert joined.events  # which is empty, and so stands in where a partition has none
+            events = self.events.read(partition)
+            joined = replace(joined, events=EventIndex(events)) if events else joined
+        return joined

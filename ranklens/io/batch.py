@@ -4,7 +4,8 @@ Estimators and collectors see only batches, so they know nothing of files, layou
 batch holds many impressions in flat arrays: `starts` says where each one's rows begin.
 """
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import id_keys
+from ranklens.arrays.rows import take
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.run_table import RunTable
 
@@ -20,6 +22,10 @@ from ranklens.io.run_table import RunTable
 class Labels(NamedTuple):
     names: list[str | None]
     codes: Array  # each impression's index into names
+
+    def take(self, chosen: Array) -> "Labels":
+        used, codes = np.unique(self.codes.take(chosen), return_inverse=True)
+        return Labels([self.names[code] for code in used.tolist()], codes)
 
 
 @dataclass(frozen=True)
@@ -36,9 +42,40 @@ class Batch:
     ids: dict[str, pa.Array]  # per impression: query and user
     labels: dict[str, Labels]
     runs: dict[str, RunTable]  # by the role that keys them
+    guardrails: dict[str, Array] = field(default_factory=dict)  # further rewards, per row
+    doc_ids: pa.Array | None = None  # per row: the ids behind `docs`, if the job asked for them
 
     def __len__(self) -> int:
         return len(self.keys)
+
+    def with_reward(self, name: str) -> "Batch":
+        """The same impressions, with that guardrail as their reward."""
+        other = copy(self)  # which keeps the cached properties
+        vars(other)["reward"] = self.guardrails[name]
+        vars(other).pop("rewarded", None)
+        return other
+
+    def keeping(self, mask: Array) -> "Batch":
+        """The impressions that are true in the mask. Check `len` before using the result."""
+        if mask.all():
+            return self
+        chosen = np.flatnonzero(mask)
+        lengths = self.lengths.take(chosen)
+        rows = ragged.spans(self.starts.take(chosen), lengths)
+        return Batch(
+            starts=ragged.starts_of(lengths),
+            lengths=lengths,
+            keys=self.keys.take(chosen),
+            position=self.position.take(rows),
+            reward=self.reward.take(rows),
+            values={name: values.take(rows) for name, values in self.values.items()},
+            docs=None if self.docs is None else self.docs.take(rows),
+            ids={role: take(ids, chosen) for role, ids in self.ids.items()},
+            labels={name: labels.take(chosen) for name, labels in self.labels.items()},
+            runs=self.runs,
+            guardrails={name: values.take(rows) for name, values in self.guardrails.items()},
+            doc_ids=None if self.doc_ids is None else take(self.doc_ids, rows),
+        )
 
     @cached_property
     def longest(self) -> int:

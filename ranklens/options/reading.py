@@ -21,8 +21,8 @@ from ranklens.options.spec import (
 class ReadingOptions(Declared):
     column: tuple[str, ...] = option(
         str, "ROLE=NAME", "The column that plays a role: impression, position, reward, query, doc, "
-        "user, time, propensity, logging_probability, page or rewarded. Also run.ROLE= and "
-        "events.ROLE=; ROLE= turns one off.", LOG, repeats=True, short="-c")
+        "user, time, propensity, logging_probability, page, rewarded, record or count. Also "
+        "run.ROLE= and events.ROLE=; ROLE= turns one off.", LOG, repeats=True, short="-c")
     rewards: str | None = option(
         str, "LABEL=X,...", "What labels are worth: view=0,click=1,buy=10.", LOG)
     events: tuple[Any, ...] = option(
@@ -34,6 +34,9 @@ class ReadingOptions(Declared):
         str, "COLUMN", "This position, page or rank column starts at 0.", LOG, repeats=True)
     page_size: int | None = option(
         int, "N", "Positions restart on each page of N results.", LOG, between=(1, MAX_POSITION))
+    padding: str | None = option(
+        str, "ID", "The document id that fills up short lists in logs and runs. Its rows are "
+        "dropped.", LOG)
     names: str | None = option(str, "A,B,...", "The columns of a log with no header.", LOG)
     run_names: str | None = option(
         str, "A,B,...", "The columns of runs with no header.", LOG, commands=ESTIMATING)
@@ -46,7 +49,7 @@ class ReadingOptions(Declared):
         bool, "", "Leave out impressions that hold a bad row, up to 1% of them.", LOG)
     where: tuple[str, ...] = option(
         str, "CONDITION", "Keep the impressions that match 'COLUMN OP VALUE', where OP is "
-        "=, !=, <, <=, > or >=.", TRAFFIC, repeats=True)
+        "=, !=, <, <=, > or >=. events.COLUMN picks events.", TRAFFIC, repeats=True)
     max_rewards: int | None = option(
         int, "N", "Leave out impressions with more than N rewarded rows, as crawlers make.",
         TRAFFIC, between=(1, math.inf))

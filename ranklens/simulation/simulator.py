@@ -14,7 +14,7 @@ import pyarrow as pa
 from ranklens.arrays import Array
 from ranklens.arrays.keys import mix
 from ranklens.errors import RanklensError, quote
-from ranklens.io.columns.values import MICROS_PER_DAY, parse_time
+from ranklens.io.columns.times import MICROS_PER_DAY, parse_time
 from ranklens.options import LOGGED
 from ranklens.simulation.scenario import Scenario
 from ranklens.simulation.world import KINDS_OF_USER, Policy, World

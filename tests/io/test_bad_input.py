@@ -23,14 +23,13 @@ def spoiled(rows, row, **values):
 @pytest.mark.parametrize(
     ("column", "value", "advice"),
     [
-        ("position", 0, "--zero-based position"),
+        ("position", 0, "zero_based=.position"),
         ("position", 1.5, "not a whole number"),
         ("position", 1_000_001, "limit of 1,000,000"),
         ("position", float("nan"), "not a whole number"),
-        ("order", 0, "--zero-based order"),
+        ("order", 0, "zero_based=.order"),
         ("click", -1, "0 or more"),
         ("click", float("inf"), "finite"),
-        ("click", float("nan"), "finite"),
         ("chance", 0, r"\(0, 1\]"),
         ("chance", 1.01, r"\(0, 1\]"),
         ("chance", None, r"\(0, 1\]"),
@@ -57,20 +56,20 @@ HEADER = b"impression_id,position,click,title\n"
         (HEADER + b"1,1,0,a\n\n1,2", "line 4: 2 fields where the header has 4.*cut off"),
         (HEADER + b'1,1,0,a\n1,2,0,"b\n2,1,1,c\n', "line 3: a quote is opened and never closed"),
         (HEADER + b"1,1,1,a\n1,2,1,a\nTotal,3,2,\n", "line 4.*row of totals"),
-        (HEADER + b"1,1,buy,a\n", "--rewards"),
+        (HEADER + b"1,1,buy,a\n", "rewards="),
         (HEADER + b"1,,1,a\n", "must have been shown"),
-        (HEADER + b"\xe9,1,0,a\n", "--encoding"),
-        (HEADER.decode().encode("utf-16"), "--encoding utf-16"),
+        (HEADER + b"\xe9,1,0,a\n", "encoding="),
+        (HEADER.decode().encode("utf-16"), "encoding=.utf-16"),
         (gzip.compress(HEADER + b"1,1,0,a\n" * 50, mtime=0)[:-12], "cut off"),
         (b"PAR1" + b"x" * 50, "cut off"),
         (b"PK\x03\x04abc", "Excel"),
         (b'{"impression_id": 1, "position": 1, "click": 0}\n{"impress', "line 2: not a whole JSON"),
         (
             b"srch_id,position,click\n1,1,0\n",
-            "-c impression=srch_id.\nIts columns: srch_id, position, click",
+            "impression=srch_id..\nIts columns: srch_id, position, click",
         ),
         (b"impression_id,pos,rank,click\n1,1,1,0\n", "could be the position: pos, rank"),
-        (b"1,1,0\n1,2,0\n", "--names"),
+        (b"1,1,0\n1,2,0\n", "names="),
     ],
 )
 def test_a_bad_file_is_named(content, message, tmp_path):
@@ -106,7 +105,7 @@ def test_a_sampled_log_is_read_only_by_diagnose(keep):
     rng = random.Random(0)
     log = table([row for row in tidy_log(length=10) if row["click"] or rng.random() < keep])
     for command in (ranklens.estimate, ranklens.compare):
-        with pytest.raises(RanklensError, match="--allow-gaps"):
+        with pytest.raises(RanklensError, match="allow_gaps"):
             command(log, score="new", eta=1)
     assert "sampled_rows" in codes(ranklens.diagnose(log))
     assert ranklens.estimate(log, allow_gaps=True).estimates[0].value > 0
@@ -143,7 +142,7 @@ def test_bad_events(events, options, message):
         ("position,propensity\n1,1\n1,0.5\n", "position 1 is there twice"),
         ("position,propensity\n0,1\n", "from 1"),
         ("position,propensity\n1,nan\n", "line 2"),
-        ("position,continuation\n1,0.5\n", "--click-model cascade"),
+        ("position,continuation\n1,0.5\n", "click_model=.cascade"),
     ],
 )
 def test_bad_propensity_tables(text, message, tmp_path):

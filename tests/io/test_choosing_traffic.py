@@ -83,7 +83,7 @@ def test_depth_treats_deeper_rows_as_not_shown():
     assert_same_numbers(
         ranklens.estimate(table(LOG), depth=3, **options), ranklens.estimate(table(cut), **options)
     )
-    with pytest.raises(RanklensError, match="--depth 3"):
+    with pytest.raises(RanklensError, match="depth=3"):
         ranklens.estimate(table(LOG), **options)
 
 

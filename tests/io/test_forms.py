@@ -336,11 +336,11 @@ def test_an_empty_cell_of_rewards_is_still_an_impression(tmp_path):
 
 def test_events_long_before_their_impression_do_not_count():
     log = [
-        {"impression_id": 1, "doc_id": doc, "position": doc, "timestamp": 9000} for doc in (1, 2)
+        {"impression_id": 1, "doc_id": doc, "position": doc, "timestamp": 1.7e9} for doc in (1, 2)
     ]
     rows = [
-        {"impression_id": 1, "doc_id": doc, "timestamp": time}
-        for doc, time in ((1, 8999), (2, 100), (3, 99999))
+        {"impression_id": 1, "doc_id": doc, "timestamp": 1.7e9 + delay}
+        for doc, delay in ((1, -1), (2, -8900), (3, 90000))
     ]
     result = ranklens.estimate(table(log), events=table(rows), window="1m")
     assert (result.estimates[0].value, result.counts["early_events"]) == (1, 1)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from ranklens.arrays import Array
 from ranklens.arrays.rows import as_text, distinct
 from ranklens.errors import RanklensError, quote
-from ranklens.io.columns import values
+from ranklens.io.columns import times, values
 from ranklens.io.formats.base import Reader
 from ranklens.options import MAX_POSITION
 
@@ -21,6 +21,16 @@ UNSHOWN = 1 << 20
 """The position of a row that was not shown. It sorts after every real one."""
 
 FAULTS = ("", "id", "position", "reward", "propensity", "candidate", "time", "list", "filter")
+
+# How exports spell null. A query or a label may be any word, and a user is none of them.
+_NULL = (b"\\N",)
+_NULL_IDS = (*_NULL, b"NULL", b"null")
+_NULL_USERS = (*_NULL_IDS, b"Null", b"None", b"none", b"NA", b"N/A", b"<NA>", b"NaN", b"nan")
+_EXACT = 2.0**53  # whole numbers from here on lose digits as floats
+
+
+class NeedsDigits(Exception):
+    """Scores that a text format parsed as floats may have lost digits, so are needed as text."""
 
 
 def parse_prices(text: str | None) -> dict[str, float] | None:
@@ -45,10 +55,12 @@ def parse_prices(text: str | None) -> dict[str, float] | None:
 
 def _without_point_zero(ids: pa.Array) -> pa.Array:
     """pandas writes a column of whole numbers as 4.0, 5.0 once it has an empty cell."""
-    if not str(next(filter(None, (value.as_py() for value in ids)), "")).endswith(".0"):
+    if ids.type != pa.binary():
+        return ids
+    if not next(filter(None, (value.as_py() for value in ids)), b"").endswith(b".0"):
         return ids
     floats = pc.all(pc.match_substring_regex(ids, r"^(\d{1,15}\.0)?$")).as_py()
-    return pc.utf8_slice_codeunits(ids, 0, -2) if floats else ids
+    return pc.binary_slice(ids, 0, -2) if floats else ids
 
 
 class Cells:
@@ -64,10 +76,23 @@ class Cells:
         self.count = count
         self.locate = locate
         self.faults: Array | None = None  # an index into FAULTS per row
+        self.ignored: Array | None = None  # rows that will be dropped, whatever they hold
         self._first: tuple[int, str, str] | None = None
+
+    def ignore(self, rows: Array) -> None:
+        if rows.any():
+            self.ignored = rows if self.ignored is None else self.ignored | rows
+
+    def apart(self) -> "Cells":
+        """The same values, with a record of faults of its own."""
+        other = Cells(self.reader, self.columns, self.count, self.locate)
+        other.ignored = self.ignored
+        return other
 
     def reject(self, fault: str, column: str, bad: Array | None, problem: str) -> bool:
         """Note the bad rows, if any. `problem` follows the value in the message."""
+        if bad is not None and self.ignored is not None:
+            bad = bad & ~self.ignored
         if bad is None or not bad.any():
             return False
         if self.faults is None:
@@ -103,6 +128,20 @@ class Cells:
         numbers = numbers if numbers.dtype.kind == "f" else numbers.astype(np.float64)
         return numbers if empty is None else np.where(empty, np.nan, numbers)
 
+    def lost_digits(self, column: str, scores: Array, as_text: bool) -> Array | None:
+        """What tells apart whole scores that are too large to differ as floats."""
+        array = self.columns[column]
+        floating = pa.types.is_floating(array.type)
+        if floating and (as_text or not (self.reader.separator or self.reader.omits_nulls)):
+            return None
+        if not max(np.fmax.reduce(scores), -np.fmin.reduce(scores)) >= _EXACT:
+            return None
+        if not ((np.abs(scores) >= _EXACT) & (np.abs(scores) < 2.0**64)).any():
+            return None
+        if floating:
+            raise NeedsDigits
+        return values.lost_digits(array, scores)
+
     def places(self, column: str, fault: str, zero_based: bool) -> Array:
         """Whole numbers from 1, with UNSHOWN where empty."""
         numbers, empty, _ = self.numbers(column, fault)
@@ -121,9 +160,8 @@ class Cells:
             advice = " Tied rows need the same whole rank." if fault == "candidate" else ""
             checks = {
                 f"is not a whole number.{advice}": numbers != np.floor(numbers),
-                f"is below 1, the top. If the column starts at 0, add --zero-based {column}.": (
-                    (numbers == 0) & (not zero_based)
-                ),
+                "is below 1, the top. If 0 stands for no place, leave it empty. If every list "
+                f"starts at 0, add --zero-based {column}.": (numbers == 0) & (not zero_based),
                 "is negative. Leave it empty for a row that has no place.": numbers < 0,
                 f"is past the limit of {MAX_POSITION:,}.": numbers > highest,
             }
@@ -138,22 +176,30 @@ class Cells:
         if prices is not None:
             return self._priced(column, prices)
         advice = " Labels need prices, as in --rewards view=0,click=1,buy=10."
-        numbers = self.numbers(column, "reward", advice).values
+        numbers, _, unreadable = self.numbers(column, "reward", advice)
+        if unreadable is not None:  # like other bad rewards, these count as rewarded
+            numbers = np.where(unreadable, 1, numbers)
         if len(numbers) and not (numbers.min() >= 0 and float(numbers.max()) < 1e100):
-            bad = ~((numbers >= 0) & (numbers.astype(np.float64) < 1e100))
+            numbers = np.where(np.isnan(numbers), 0, numbers)  # as a left join leaves them
+            bad = (numbers < 0) | (numbers.astype(np.float64) >= 1e100)
             self.reject("reward", column, bad, "is not a reward: a finite number of 0 or more.")
             return np.where(bad, 1, numbers)
         return numbers
 
     def labels(self, column: str) -> tuple[list[str], Array]:
         """The distinct labels in lower case, and each row's index among them."""
-        labels, rows = distinct(self.texts(column))
+        labels, rows = distinct(self.spelled(column))
         return [values.id_text(label).strip().lower() for label in labels.to_pylist()], rows
+
+    def has_label(self, column: str, label: str) -> Array:
+        labels, rows = self.labels(column)
+        return np.array([own == label for own in labels], np.int8).take(rows)
 
     def _priced(self, column: str, prices: Mapping[str, float]) -> Array:
         labels, rows = self.labels(column)
         worth = np.array([prices.get(label, -1.0 if label else 0.0) for label in labels]).take(rows)
-        self.reject("reward", column, worth < 0, "has no price. Add it to --rewards, as LABEL=0.")
+        problem = "has no price. Give it one in --rewards, which is 0 if it is no reward."
+        self.reject("reward", column, worth < 0, problem)
         return np.asarray(np.abs(worth))
 
     def chances(self, column: str, needed: Array | bool, may_be_zero: bool = False) -> Array:
@@ -175,30 +221,45 @@ class Cells:
             )
         return array
 
-    def texts(self, column: str) -> pa.Array:
-        """Labels, in the form of ids."""
-        return values.parse_ids(self.single(column))
+    def spelled(self, column: str, nulls: tuple[bytes, ...] = _NULL) -> pa.Array:
+        """A column's values as the file spells them, in the form of ids."""
+        ids = values.parse_ids(self.single(column))
+        return values.without_markers(ids, nulls) if self.reader.separator else ids
 
-    def ids(self, column: str, needed: Array | bool = False) -> pa.Array:
+    def texts(self, column: str) -> pa.Array:
+        """Labels, spelled the same in every format."""
+        return values.plain_labels(self.spelled(column))
+
+    def ids(self, column: str, role: str, needed: Array | bool = False) -> pa.Array:
         array = self.single(column)
-        ids = values.parse_ids(_without_point_zero(array) if self.reader.separator else array)
+        ids = self.spelled(column, _NULL if role == "query" else _NULL_IDS)
+        if role == "user":
+            ids = values.without_markers(ids, _NULL_USERS)
+        if self.reader.separator:
+            ids = _without_point_zero(ids)
         if pa.types.is_floating(array.type) and ids.type != pa.int64():
             exact = 2.0 ** (24 if array.type == pa.float32() else 53)
             rounded = np.asarray(pc.greater(pc.abs(array), exact).fill_null(False))
             self.reject("id", column, rounded, "has lost digits as a float. Store ids as text.")
-        if needed is not False and (empty := values.empty_ids(ids)) is not None:
-            self.reject("id", column, empty & needed, "is not an id.")
+        self.require(column, ids, needed)
         return ids
 
-    def compound_ids(self, columns: tuple[str, ...], needed: bool) -> pa.Array:
-        parts = [self.ids(column, needed) for column in columns]
+    def require(self, column: str, ids: pa.Array, needed: Array | bool, advice: str = "") -> None:
+        if needed is not False and (empty := values.empty_ids(ids)) is not None:
+            self.reject("id", column, empty & needed, f"is not an id.{advice}")
+
+    def compound_ids(self, columns: tuple[str, ...], role: str, needed: bool) -> pa.Array:
+        parts = [self.ids(column, role, needed) for column in columns]
         if len(parts) == 1:
             return parts[0]
         return pc.binary_join_element_wise(*map(as_text, parts), pa.scalar(b"\x1f"))
 
     def times(self, column: str, needed: bool = True) -> values.Parsed:
-        parsed = values.parse_times(self.single(column))
-        problem = "is not a time: use ISO 8601, as in 2026-01-31T12:00:00Z, or time since 1970."
+        parsed = times.parse_times(self.single(column))
+        problem = (
+            "is not a time: use ISO 8601, as in 2026-01-31T12:00:00Z, or the seconds, ms, µs or ns "
+            "since 1970."
+        )
         self.reject("time", column, parsed.unreadable, problem)
         self.reject("time", column, parsed.empty if needed else None, problem)
         return parsed

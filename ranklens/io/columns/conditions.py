@@ -5,8 +5,9 @@ decided later, when all of its rows are together.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +16,9 @@ import pyarrow.compute as pc
 from ranklens.arrays import Array
 from ranklens.arrays.rows import as_text
 from ranklens.errors import RanklensError, quote
-from ranklens.io.columns import values
+from ranklens.io.columns import times, values
 from ranklens.io.columns.cells import Cells
+from ranklens.io.columns.roles import Columns
 from ranklens.io.formats.base import is_text
 
 BELOW, EQUAL, ABOVE, EMPTY = range(4)
@@ -60,7 +62,7 @@ class Condition:
 
     @property
     def moment(self) -> int | None:
-        return values.parse_time(self.value) if _DAY.match(self.value) else None
+        return times.parse_time(self.value) if _DAY.match(self.value) else None
 
     @property
     def _orders(self) -> bool:
@@ -73,23 +75,23 @@ class Condition:
             passing[EMPTY] = self.operator == "="
         return passing.take(sides)
 
-    def sides(self, cells: Cells, column: str, is_id: bool) -> Array:
+    def sides(self, cells: Cells, column: str, is_id: bool, is_time: bool) -> Array:
         """On which side of the value each row lies."""
         array = cells.single(column)
         if (moment := self.moment) is not None and not is_id:
-            times = cells.times(column, needed=False)
-            last = moment + (values.MICROS_PER_DAY - 1 if _DAY.fullmatch(self.value) else 0)
-            return _sides(times.values < moment, times.values > last, times.empty)
+            found = cells.times(column, needed=False)
+            last = moment + (times.MICROS_PER_DAY - 1 if _DAY.fullmatch(self.value) else 0)
+            return _sides(found.values < moment, found.values > last, found.empty)
         textual = is_text(getattr(array.type, "value_type", array.type))
         long_id = self.value.lstrip("-").isdecimal() and len(self.value) > 15
         if _NUMBER.fullmatch(self.value) and (self._orders or not (is_id or textual or long_id)):
-            return self._number_sides(cells, column)
+            return self._number_sides(cells, column, is_time)
         if self._orders and (not textual or _LOOSE_DATE.match(self.value)):
             raise RanklensError(
                 f"--where {self}: {quote(self.value)} is neither a number nor an ISO time such as "
                 "2026-01-31."
             )
-        ids, value = as_text(cells.texts(column)), self.value.encode(errors="surrogateescape")
+        ids, value = as_text(cells.spelled(column)), self.value.encode(errors="surrogateescape")
         if self._orders:
             return _sides(pc.less(ids, value), pc.greater(ids, value), values.empty_ids(ids))
         spellings = pa.array([value] if is_id else self._spellings(value))
@@ -104,13 +106,51 @@ class Condition:
         whole = value.removesuffix(b".0")
         return [whole, whole + b".0"] if whole.isdigit() else [value]
 
-    def _number_sides(self, cells: Cells, column: str) -> Array:
+    def _number_sides(self, cells: Cells, column: str, is_time: bool) -> Array:
         value = float(values.parse_numbers(pa.array([self.value])).values[0])
         numbers, empty, _ = cells.numbers(column, "filter", f" --where {self} needs one.")
+        filled = numbers if empty is None else numbers[~empty]
+        unit, own_unit = times.unit_of(filled), times.unit_of(np.array([value]))
+        if unit and unit != own_unit and (own_unit or (is_time and value)):
+            raise RanklensError(
+                f"--where {quote(self)} is in another unit than the times of column "
+                f"{quote(column)}, which are {unit}, such as {filled[0]:.0f}."
+                + ("" if unit == times.DIGITS else " Write an ISO time, such as 2026-01-31.")
+            )
         sides = _sides(numbers < value, numbers > value, empty)
         if numbers.dtype.kind == "f":
             sides[np.isnan(numbers)] = EMPTY
         return sides
+
+
+class Filter(NamedTuple):
+    """A condition, with its column in one file."""
+
+    condition: Condition
+    column: str
+    on_id: bool
+    on_time: bool
+    on_record: bool  # the column tells kinds of record apart, so single rows are dropped
+
+    def sides(self, cells: Cells) -> Array:
+        """Each row's side. A row that fails will not be used, so it is not checked any further."""
+        sides = self.condition.sides(cells, self.column, self.on_id, self.on_time)
+        if not self.on_time:  # there, a row is kept if its impression began in time
+            cells.ignore(~self.condition.passes(sides))
+        return sides
+
+
+def find_filters(conditions: Iterable[Condition], columns: Columns) -> tuple[Filter, ...]:
+    """In the order in which they apply: kinds of record first, and times last."""
+    ids = {*columns.role("impression"), *map(columns.if_clear, ("query", "doc", "user"))}
+    time, record, reward = map(columns.if_clear, ("time", "record", "reward"))
+    filters = []
+    for condition in conditions:
+        column = columns.named(condition.column, "--where")
+        on_time = condition.moment is not None or column == time
+        on_record = column == record and column != reward
+        filters.append(Filter(condition, column, column in ids, on_time, on_record))
+    return tuple(sorted(filters, key=lambda where: (where.on_time, not where.on_record)))
 
 
 def _sides(below: Any, above: Any, empty: Array | None) -> Array:

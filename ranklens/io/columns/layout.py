@@ -5,13 +5,15 @@ behind each role, and whether a row is one document or a whole list. Files of on
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from ranklens.errors import RanklensError
-from ranklens.io.columns.conditions import Condition
+from ranklens.io.columns.cells import parse_prices
+from ranklens.io.columns.conditions import Condition, Filter, find_filters
+from ranklens.io.columns.guardrails import Guardrail
 from ranklens.io.columns.lists import holds_lists
-from ranklens.io.columns.roles import ROLES, Columns, expected_names, parse_mapping
+from ranklens.io.columns.roles import EVENTS, LOG, ROLES, Columns, expected_names, parse_mapping
 from ranklens.io.formats.base import Reader
 from ranklens.options import Options
 
@@ -22,11 +24,17 @@ class Needs:
 
     roles: Mapping[str, str] = field(default_factory=dict)  # each with the option that needs it
     lenient_roles: Mapping[str, str] = field(default_factory=dict)  # the same, but may be empty
-    optional: tuple[str, ...] = ()  # roles that are read if they are there
+    # Roles that are read if they are there. But for `user`, they never make a log fail: where
+    # they cannot be read, they are absent or empty.
+    optional: tuple[str, ...] = ()
     values: tuple[tuple[str, str], ...] = ()  # (score, rank, probability or number; column)
-    labels: tuple[str, ...] = ()  # columns that hold one value per impression, or "day"
+    # Columns that hold one value per impression, or "day"; best each with the option that asks.
+    labels: tuple[str, ...] | Mapping[str, str] = ()
     single_rows: bool = False  # a row may be an impression, and positions are optional
     fingerprints: bool = False
+    guardrails: tuple[str, ...] = ()  # further rewards: columns or labels
+    doc_ids: bool = False  # the documents' own ids too, beside their keys
+    period: bool = False  # the first and last time, if the log has readable times
 
 
 class Value(NamedTuple):
@@ -36,20 +44,13 @@ class Value(NamedTuple):
     column: str
 
 
-class Filter(NamedTuple):
-    """A `--where` condition, with its column in one file."""
-
-    condition: Condition
-    column: str
-    on_id: bool
-    on_time: bool
-
-
 @dataclass(frozen=True)
 class Layout:
     impression: tuple[str, ...]  # none: each row is an impression
     roles: dict[str, str]
+    optional: frozenset[str]  # the roles that the job can do without, found or not
     values: dict[str, Value]  # by their keys in `Batch.values`
+    guardrails: dict[str, str]  # those that are columns of the log, by `Guardrail.key`
     labels: dict[str, str]
     filters: tuple[Filter, ...]
     zero_based: frozenset[str]
@@ -59,14 +60,32 @@ class Layout:
     def described(self) -> dict[str, str]:
         return ({"impression": ",".join(self.impression)} if self.impression else {}) | self.roles
 
+    @property
+    def needed(self) -> dict[str, str]:
+        return {role: name for role, name in self.roles.items() if role not in self.optional}
+
+    def with_optional(self, role: str, column: str) -> "Layout":
+        return replace(self, roles=self.roles | {role: column}, optional=self.optional | {role})
+
 
 class LayoutFinder:
     def __init__(self, options: Options, needs: Needs) -> None:
         self.options = options
         self.needs = needs
         self.mapping = parse_mapping(options.column)
-        self.conditions = tuple(map(Condition.parse, options.where))
-        self.expected = expected_names(self.mapping, "", [name for _, name in needs.values])
+        self.prices = parse_prices(options.rewards)
+        self.conditions: list[Condition] = []
+        self.event_conditions: list[Condition] = []
+        for condition in map(Condition.parse, options.where):
+            if options.events and condition.column.startswith(EVENTS):
+                column = condition.column.removeprefix(EVENTS)
+                self.event_conditions.append(replace(condition, column=column))
+            else:
+                self.conditions.append(condition)
+        self.expected = expected_names(self.mapping, LOG, [name for _, name in needs.values])
+        # `Log` sets these two from its files, before it asks for a layout.
+        self.guardrails: list[Guardrail] = []
+        self.fields: list[str] = []  # of all the parts, in a format that leaves out null fields
         self._known: dict[object, Layout] = {}
         if bool(self.mapping.get("page")) and not options.page_size:
             raise RanklensError("The role page needs --page-size N, the results on a full page.")
@@ -75,40 +94,49 @@ class LayoutFinder:
         if options.window and not options.events:
             raise RanklensError("--window limits how late an event may come, so it needs --events.")
 
+    def columns(self, reader: Reader) -> Columns:
+        candidates = [name for _, name in self.needs.values]
+        elsewhere = self.fields if reader.omits_nulls else ()
+        return Columns(reader, self.mapping, LOG, candidates, elsewhere)
+
+    def asker_of(self, label: str) -> str:
+        """The option that asks for a label."""
+        if isinstance(self.needs.labels, Mapping):
+            return self.needs.labels[label]
+        if label in self.options.by:
+            return "--by"
+        is_arm = label == getattr(self.options, "arm", None)
+        return "--arm" if is_arm else "a key column of --propensities"
+
     def layout(self, reader: Reader) -> Layout:
         return reader.find(self._remembered)
 
     def _remembered(self, reader: Reader) -> Layout:
-        shape = (*reader.columns.items(), *reader.source.partition)
+        shape = (reader.omits_nulls, *reader.columns.items(), *reader.source.partition)
         if shape not in self._known:
             self._known[shape] = self._find(reader)
         return self._known[shape]
 
     def _find(self, reader: Reader) -> Layout:
-        options, needs = self.options, self.needs
-        columns = Columns(reader, self.mapping, "", [name for _, name in needs.values])
-        required = {**needs.lenient_roles, **needs.roles}
-        rewarded = columns.one("rewarded")
-        if options.events or rewarded:
-            required["doc"] = "--events" if options.events else "-c rewarded"
-        if options.window:
-            required["time"] = "--window"
-        by_day = "day" in needs.labels and (columns.one("time") or not columns.has("day"))
-        if by_day:
-            required["time"] = "--by day"
+        options, needs, columns = self.options, self.needs, self.columns(reader)
+        by_day = "day" in needs.labels and bool(columns.one("time") or not columns.has("day"))
+        required = self._required(columns, by_day)
         read = ["position", "page", *required]
         if not options.events:
-            read.append("rewarded" if rewarded else "reward")
+            read.append("rewarded" if columns.one("rewarded") else "reward")
+        if "user" in needs.optional:  # it changes the intervals, so it must not be a guess
+            read.append("user")
         roles = {role: name for role in read if (name := columns.one(role))}
-        roles |= {role: name for role in needs.optional if (name := _quietly(columns, role))}
-        impression = columns.role("impression")
-        lists = self._has_lists(reader, roles)
+        impression, doc = columns.role("impression"), columns.if_clear("doc")
+        if doc and doc == roles.get("reward"):  # its items are ID-LABEL
+            roles["doc"] = doc
+        lists = _has_lists(reader, roles)
 
         row_will_do = lists or needs.single_rows
         present = {
             "impression": impression or row_will_do,
             "position": "position" in roles or row_will_do,
-            "reward": "reward" in roles or rewarded or options.events,
+            "reward": "reward" in roles or "rewarded" in roles or options.events,
         }
         if missing := [role for role, found in present.items() if not found]:
             raise columns.missing(missing)
@@ -118,51 +146,64 @@ class LayoutFinder:
             if role not in roles:
                 raise columns.missing([role], f", which {needed_by} needs")
 
+        filters = find_filters(self.conditions, columns)
+        optional = [*needs.optional]
+        if needs.period or options.events or any(where.on_time for where in filters):
+            optional.append("time")
+        optional = [role for role in optional if role not in roles and role != "user"]
+        return Layout(
+            impression=impression,
+            roles=roles | {role: name for role in optional if (name := columns.if_clear(role))},
+            optional=frozenset(optional),
+            values=self._values(columns, roles),
+            guardrails={
+                guardrail.key: columns.named(guardrail.target, "--guardrail")
+                for guardrail in self.guardrails
+                if guardrail.source == "log"
+            },
+            labels={
+                name: columns.named(name, self.asker_of(name))
+                for name in needs.labels
+                if not (name == "day" and by_day)
+            },
+            filters=filters,
+            zero_based=frozenset(
+                columns.named(name, "--zero-based")
+                for name in options.zero_based
+                if columns.has(name) or not options.run
+            ),
+            doc=doc,
+            lists=lists,
+        )
+
+    def _required(self, columns: Columns, by_day: bool) -> dict[str, str]:
+        """The roles that options need, each with such an option."""
+        options, required = self.options, {**self.needs.lenient_roles, **self.needs.roles}
+        if options.padding is not None:
+            required["doc"] = "--padding"
+        if columns.one("rewarded"):
+            required["doc"] = "-c rewarded"
+        if options.events:
+            required["doc"] = "--events"
+        if options.window:
+            required["time"] = "--window"
+        if by_day:
+            required["time"] = f"{self.asker_of('day')} day"
+        return required
+
+    def _values(self, columns: Columns, roles: dict[str, str]) -> dict[str, Value]:
         values = {r: Value(r, name) for r, name in roles.items() if ROLES[r].kind == "propensity"}
-        for role, name in needs.values:
+        for role, name in self.needs.values:
             asked_by = "an estimator" if role == "number" else f"--{role}"
             values[f"{role}:{name}"] = Value(role, columns.named(name, asked_by))
-        labels = {
-            n: columns.named(n, "--by" if n in options.by else "a key column of --propensities")
-            for n in needs.labels
-            if not (n == "day" and by_day)
-        }
-        zero_based = frozenset(
-            columns.named(name, "--zero-based")
-            for name in options.zero_based
-            if columns.has(name) or not options.run
-        )
-        filters, doc = self._filters(columns), _quietly(columns, "doc")
-        return Layout(impression, roles, values, labels, filters, zero_based, doc, lists)
-
-    def _filters(self, columns: Columns) -> tuple[Filter, ...]:
-        ids = {
-            *columns.role("impression"),
-            *(_quietly(columns, r) for r in ("query", "doc", "user")),
-        }
-        time, filters = _quietly(columns, "time"), []
-        for condition in self.conditions:
-            column = columns.named(condition.column, "--where")
-            on_time = condition.moment is not None or column == time
-            filters.append(Filter(condition, column, column in ids, on_time))
-        return tuple(filters)
-
-    @staticmethod
-    def _has_lists(reader: Reader, roles: dict[str, str]) -> bool:
-        if "position" in roles and "rewarded" not in roles:
-            return holds_lists(reader, roles["position"])
-        return (
-            "rewarded" in roles
-            or holds_lists(reader, roles.get("reward"))
-            or holds_lists(reader, roles.get("doc"), of_ids=True)
-        )
+        return values
 
 
-def _quietly(columns: Columns, role: str) -> str | None:
-    """The column of a role that the job can do without, so that two likely names do no harm."""
-    try:
-        return columns.one(role)
-    except RanklensError:
-        if columns.mapping.get(role):
-            raise
-        return None
+def _has_lists(reader: Reader, roles: dict[str, str]) -> bool:
+    if "position" in roles and "rewarded" not in roles:
+        return holds_lists(reader, roles["position"])
+    return (
+        "rewarded" in roles
+        or holds_lists(reader, roles.get("reward"))
+        or holds_lists(reader, roles.get("doc"), of_ids=True)
+    )

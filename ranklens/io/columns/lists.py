@@ -13,16 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ranklens.arrays import Array, ragged
-from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import text_layout
-from ranklens.io.columns.cells import UNSHOWN, Cells
+from ranklens.errors import RanklensError, quote
+from ranklens.io.columns.cells import Cells
 from ranklens.io.formats.base import Reader, is_list, is_text, plain
 from ranklens.options import MAX_IMPRESSION_ROWS
 
 _BRACKETED = re.compile(r"[\[({].*[\])}]$", re.DOTALL)
 _SPACED_NUMBERS = re.compile(r"(?i)((true|false|[-+.\de]+),?\s+)+(true|false|[-+.\de]+)$")
-_JOINED_NUMBERS = re.compile(r"([\d.]+,){2,}[\d.]+$")
-_ITEM = r"""\s*(?:'([^']*)'|"([^"]*)"|([^\s,'"]+))\s*,?"""
+_JOINED_NUMBERS = re.compile(r"(?i)([\d.]+,){2,}[\d.]+$|((true|false|[-+.\de]+)\|)+[-+.\w]+$")
+_OPENING_QUOTE = r"""(^|[\s,])['"]"""  # one inside an item, as in men's, quotes nothing
+_ITEM = r"""\s*(?:'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)"|([^\s,]+))\s*,?"""
 
 
 def holds_lists(reader: Reader, column: str | None, of_ids: bool = False) -> bool:
@@ -31,7 +32,8 @@ def holds_lists(reader: Reader, column: str | None, of_ids: bool = False) -> boo
         return kind is not None and is_list(kind)
     sample = reader.sample(column)
     if of_ids:
-        return 2 * sum(bool(_BRACKETED.match(v)) or " " in v for v in sample) > len(sample)
+        lists = [value for value in sample if _BRACKETED.match(value) or {" ", "|"} & set(value)]
+        return 2 * len(lists) > len(sample)
     return any(
         _BRACKETED.match(value) or _SPACED_NUMBERS.match(value) or _JOINED_NUMBERS.match(value)
         for value in sample
@@ -39,28 +41,39 @@ def holds_lists(reader: Reader, column: str | None, of_ids: bool = False) -> boo
 
 
 def as_lists(array: pa.Array) -> pa.Array:
-    """A list column as it is; text such as `[1, 2]`, `['a', 'b']` or `1 2` as lists of text."""
+    """A list column as it is; text such as `['a', 'b']`, `{a,b}`, `a|b` or `1 2` as lists."""
     array = plain(array)
     if is_list(array.type):
         return array
     text = pc.ascii_trim_whitespace(array.cast(pa.string()))
     absent = pc.equal(text, "")
-    if (text_layout(text)[1] == ord("(")).any():  # numpy prints its numbers as np.int64(4)
+    if _holds(text, "("):  # numpy prints its numbers as np.int64(4)
         text = pc.replace_substring_regex(text, r"np\.\w+\(([^)]*)\)", "\\1")
+    barred = pc.match_substring_regex(text, r"^[^\[({].*\|") if _holds(text, "|") else None
     text = pc.ascii_trim_whitespace(pc.ascii_rtrim(pc.ascii_ltrim(text, "[({"), ",])}"))
-    data = text_layout(text)[1]
-    if (data == ord("'")).any() or (data == ord('"')).any():
+    lists, has_comma = _split(text, ","), pc.match_substring(text, ",")
+    if not pc.all(has_comma).as_py():
+        lists = pc.if_else(has_comma, lists, pc.ascii_split_whitespace(text))
+    if _holds(text, "'") or _holds(text, '"'):
         marked = pc.replace_substring_regex(text, _ITEM, "\x1f\\1\\2\\3")
-        lists = pc.split_pattern(pc.utf8_slice_codeunits(marked, 1), "\x1f")
-    else:
-        has_comma = pc.match_substring(text, ",")
-        lists = pc.split_pattern(text, ",")
-        lists = pa.ListArray.from_arrays(lists.offsets, pc.ascii_trim_whitespace(lists.values))
-        if not pc.all(has_comma).as_py():
-            lists = pc.if_else(has_comma, lists, pc.ascii_split_whitespace(text))
+        if _holds(text, "\\"):
+            marked = pc.replace_substring_regex(marked, r"""\\(['"\\])""", "\\1")
+        quoted = pc.split_pattern(pc.utf8_slice_codeunits(marked, 1), "\x1f")
+        lists = pc.if_else(pc.match_substring_regex(text, _OPENING_QUOTE), quoted, lists)
+    if barred is not None:
+        lists = pc.if_else(barred, _split(text, "|"), lists)
     if pc.any(blank := pc.equal(text, "")).as_py():
         lists = pc.if_else(absent, None, pc.if_else(blank, pa.scalar([], lists.type), lists))
     return lists
+
+
+def _holds(text: pa.Array, character: str) -> bool:
+    return bool((text_layout(text)[1] == ord(character)).any())
+
+
+def _split(text: pa.Array, separator: str) -> pa.Array:
+    lists = pc.split_pattern(text, separator)
+    return pa.ListArray.from_arrays(lists.offsets, pc.ascii_trim_whitespace(lists.values))
 
 
 def lengths_of(lists: pa.Array) -> Array:
@@ -74,6 +87,8 @@ class Items:
     def __init__(self, outer: Cells, names: Iterable[str]) -> None:
         columns = {name: plain(outer.columns[name]) for name in names}
         lists = {n: as_lists(c) for n, c in columns.items() if is_list(c.type) or is_text(c.type)}
+        if not lists:
+            raise not_a_list(outer, next(iter(columns)))
         leader, lengths = next(iter(lists)), np.zeros(outer.count, np.int64)
         for column in reversed(lists.values()):  # the first list that a row has sets its length
             lengths = np.where(column.is_valid(), lengths_of(column), lengths)
@@ -97,18 +112,28 @@ class Items:
                 items[name] = items[name].take(pa.array(sources, mask=is_missing))
         locate = partial(_locate_item, outer, self.parents, self.order)
         self.cells = Cells(outer.reader, items, len(self.parents), locate)
+        if outer.ignored is not None:
+            self.cells.ignore(outer.ignored.take(self.parents))
+
+
+def not_a_list(cells: Cells, column: str) -> RanklensError:
+    return RanklensError(
+        f"{cells.reader.source.name}: column {quote(column)} holds one value for a whole list, "
+        "where one for each document is needed."
+    )
 
 
 def _locate_item(outer: Cells, parents: Array, order: Array, item: int) -> str:
     return f"{outer.locate(int(parents[item]))}, item {order[item] + 1}"
 
 
-def first_showings(pairs: Array, positions: Array, wanted_pairs: Array) -> Array:
-    """The row where each wanted pair of impression and document was first shown, or -1."""
-    wanted, slots = np.unique(wanted_pairs, return_inverse=True)
-    index = KeyIndex(wanted)
-    found = index.find(pairs)
-    rows = ragged.true_rows((found != index.absent) & (positions != UNSHOWN))
-    earliest = np.full(len(wanted), np.iinfo(np.int64).max)
-    np.minimum.at(earliest, found[rows], positions[rows].astype(np.int64) << 32 | rows)
-    return np.where(earliest == np.iinfo(np.int64).max, -1, earliest & 0xFFFFFFFF).take(slots)
+def split_off_labels(cells: Cells, column: str) -> pa.Array:
+    """Items such as `N17-1`: leaves their ids in the column, and returns their labels."""
+    items = plain(cells.single(column)).cast(pa.string())
+    parts = pc.extract_regex(items, r"^(?P<id>.*[^-:])[-:](?P<label>-?[^-:]+)$")
+    unlabelled = np.asarray(parts.is_null()) & np.asarray(pc.not_equal(items, "").fill_null(False))
+    problem = "is not ID-LABEL, as items must be where one column is both doc and reward."
+    cells.reject("list", column, unlabelled, problem)
+    ids, labels = parts.flatten()
+    cells.columns = {**cells.columns, column: ids}
+    return labels

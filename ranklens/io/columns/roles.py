@@ -7,7 +7,7 @@ says, else by their usual names.
 
 import difflib
 import shlex
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,6 +38,10 @@ class Role:
 
 
 _EVERYWHERE = (LOG, RUN, EVENTS)
+_COUNT_NAMES = (
+    *("impressions", "impression_count", "n_impressions", "num_impressions"),
+    *("shows", "views", "count", "n"),
+)
 ROLES = {
     "impression": Role(
         "id", ("impression_id", "request_id", "search_id"), _EVERYWHERE, in_folders=True
@@ -53,6 +57,8 @@ ROLES = {
     "time": Role("time", ("timestamp",), (LOG, EVENTS)),
     "page": Role("position"),
     "rewarded": Role("id"),
+    "record": Role("label", ("action_name", "event", "event_type", "record_type")),
+    "count": Role("number", _COUNT_NAMES),
     "propensity": Role("propensity", per_row=True),
     "logging_probability": Role("propensity", per_row=True),
     # In a log, these are named by an option of their own, and several columns may play each.
@@ -71,14 +77,18 @@ _JOINING = ("impression", "query", "doc")
 def parse_mapping(given: Iterable[str]) -> dict[str, str]:
     """The values of `-c`, as role to name. An empty name turns the role off."""
     known = [scope + role for scope, roles in ROLE_NAMES.items() for role in roles]
-    mapping = {}
+    mapping: dict[str, str] = {}
     for item in given:
         role, equals, name = item.partition("=")
         role = role.strip().lower()
         role = "events.event" if role == "event" else role
         if not equals or role not in known:
             raise RanklensError(f"-c {quote(item)} is not ROLE=NAME. The roles: {listing(known)}.")
-        mapping[role] = name.strip()
+        if mapping.setdefault(role, name.strip()) != name.strip():
+            raise RanklensError(
+                f"The role {role} is given twice, as {quote(mapping[role])} and as "
+                f"{quote(name.strip())}. Keep one of them."
+            )
     return mapping
 
 
@@ -87,7 +97,7 @@ def expected_names(
 ) -> frozenset[str]:
     """The names that a header line of such a file is likely to hold."""
     mapped = [part for name in mapping.values() for part in name.split(",")]
-    usual = [name for names in ROLE_NAMES[scope].values() for name in names]
+    usual = [n for role, names in ROLE_NAMES[scope].items() if role != "count" for n in names]
     return frozenset(fold(name) for name in (*mapped, *usual, *others) if name)
 
 
@@ -98,6 +108,16 @@ def watched_names(mapping: dict[str, str], scope: str, *roles: str) -> tuple[str
     )
 
 
+def _like(name: str, columns: list[str]) -> list[str]:
+    """By exact name, else folded, else by the last part of a nested name."""
+    if name in columns:
+        return [name]
+    folded = fold(name)
+    return [column for column in columns if fold(column) == folded] or [
+        column for column in columns if fold(column.rpartition(".")[2]) == folded
+    ]
+
+
 @dataclass
 class Columns:
     """One file's columns, looked up by name or by role."""
@@ -106,18 +126,21 @@ class Columns:
     mapping: dict[str, str]
     scope: str = ""
     candidates: Collection[str] = ()
+    elsewhere: Sequence[str] = ()  # fields of other parts, which are null in this one if absent
 
     def __post_init__(self) -> None:
+        self._list_names()
+
+    def look_further(self) -> None:
+        self.reader.look_further()
+        self._list_names()
+
+    def _list_names(self) -> None:
         self.names = list(dict.fromkeys([*self.reader.columns, *self.reader.source.partition]))
+        self._absent = [name for name in self.elsewhere if name not in self.names]
 
     def _matching(self, name: str) -> list[str]:
-        """By exact name, else folded, else by the last part of a nested name."""
-        if name in self.names:
-            return [name]
-        folded = fold(name)
-        return [column for column in self.names if fold(column) == folded] or [
-            column for column in self.names if fold(column.rpartition(".")[2]) == folded
-        ]
+        return _like(name, self.names) or _like(name, self._absent)
 
     def has(self, name: str) -> bool:
         return bool(self._matching(name))
@@ -146,6 +169,15 @@ class Columns:
     def one(self, role: str) -> str | None:
         return next(iter(self.role(role)), None)
 
+    def if_clear(self, role: str) -> str | None:
+        """The column of a role that the job can do without, so that two likely names do no harm."""
+        try:
+            return self.one(role)
+        except RanklensError:
+            if self.mapping.get(self.scope + role):
+                raise
+            return None
+
     def _parts(self, option: str) -> list[str]:
         name = self.mapping.get(option, "")
         compound = option.endswith("impression") and name not in self.names
@@ -158,14 +190,18 @@ class Columns:
             if option.removeprefix(self.scope) in ROLE_NAMES[self.scope]
             and (option.startswith(self.scope) or option in _JOINING)
         }
-        stored = self.reader.columns
-        found = self._among(role, lambda name: name in stored and fold(name) not in taken)
-        if ROLES[role].in_folders and not found:
-            return self._among(role, lambda name: fold(name) not in taken)
-        return found
+        places: list[Collection[str]] = [self.reader.columns]
+        if ROLES[role].in_folders:
+            places.append(self.names)
+        if role not in ("impression", "position"):  # no log leaves these empty throughout
+            places.append(self._absent)
+        for names in places:
+            if found := self._among(role, {name for name in names if fold(name) not in taken}):
+                return found
+        return ()
 
-    def _among(self, role: str, eligible: Callable[[str], bool]) -> tuple[str, ...]:
-        usual = [list(filter(eligible, self._matching(name))) for name in ROLES[role].usual_names]
+    def _among(self, role: str, eligible: set[str]) -> tuple[str, ...]:
+        usual = [[c for c in self._matching(n) if c in eligible] for n in ROLES[role].usual_names]
         first, *others = usual or [[]]
         candidates = {fold(name) for name in self.candidates}
         found = first or [column for columns in others for column in columns]
@@ -179,7 +215,9 @@ class Columns:
         return tuple(found)
 
     def missing(self, roles: list[str], reason: str = "") -> RanklensError:
-        by_folded = {fold(name): name for name in self.names}
+        # "impressions" is close to "impression_id", but is a count.
+        counts = set(map(fold, _COUNT_NAMES))
+        by_folded = {fold(name): name for name in self.names if fold(name) not in counts}
         options = []
         for role in roles:
             usual = [fold(name) for name in ROLES[role].usual_names]

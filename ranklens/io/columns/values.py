@@ -1,11 +1,10 @@
-"""Arrow columns of any type as numbers, ids and times.
+"""Arrow columns of any type as numbers, ids and labels.
 
 The same log arrives typed from Parquet and as text from CSV, and must read the same. The parsers
 here raise nothing: they mark what they cannot read, and `cells.py` words the error.
 """
 
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import numpy as np
@@ -17,12 +16,12 @@ from ranklens.arrays.keys import text_layout
 from ranklens.arrays.rows import decoded, distinct
 from ranklens.io.formats.base import is_text, plain
 
-MICROS_PER_DAY = 86_400_000_000
 _EMPTY_WORDS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 _TRUTH = {"1": ("true", "t", "yes", "y"), "0": ("false", "f", "no", "n")}
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_BOOLEANS = (("^(True|TRUE)$", "true"), ("^(False|FALSE)$", "false"))
+_LONG_WHOLE = r"^-?(\d{16,19}|1[0-7]\d{18}|18[0-3]\d{17}|184[0-3]\d{16})$"  # within 64 bits
 
 
 class Parsed(NamedTuple):
@@ -129,45 +128,37 @@ def id_text(value: bytes | int) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def parse_time(text: str) -> int | None:
-    """An ISO 8601 time as microseconds since 1970. One without a zone is UTC."""
-    try:
-        moment = datetime.fromisoformat(text.strip().removesuffix(" UTC").replace("/", "-"))
-    except ValueError:
-        return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+def without_markers(ids: pa.Array, markers: tuple[bytes, ...]) -> pa.Array:
+    """The ids, with the words that stand for null made empty."""
+    words = ids.dictionary if isinstance(ids, pa.DictionaryArray) else ids
+    if words.type != pa.binary() or not len(words):
+        return ids
+    bounds, data = text_layout(words)
+    if not len(data) or data.take(bounds[:-1], mode="clip").max() < min(markers)[0]:
+        return ids  # they all begin with a digit
+    short = np.flatnonzero(bounds[1:] - bounds[:-1] <= max(map(len, markers)))
+    if not pc.any(pc.is_in(words.take(short), pa.array(markers))).as_py():
+        return ids
+    ids = decoded(ids)
+    return pc.if_else(pc.is_in(ids, pa.array(markers)), b"", ids)
 
 
-def parse_times(array: pa.Array) -> Parsed:
-    """Microseconds since 1970, from timestamps, ISO text or epoch numbers in any unit."""
-    array = plain(array)
-    if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
-        unit = pa.timestamp("us", getattr(array.type, "tz", None))
-        return _filled(array.cast(unit, safe=False).view(pa.int64()))
-    if not is_text(array.type):
-        return _times_from_epoch(parse_numbers(array))
-    array = array.cast(pa.string())
-    for zone in ("UTC", None):
-        with suppress(pa.ArrowInvalid):
-            array[:64].cast(pa.timestamp("ns", zone))
-            return parse_times(array.cast(pa.timestamp("ns", zone)))
-    words, rows = distinct(array)
-    times = _times_from_epoch(parse_numbers(words))
-    assert times.unreadable is not None
-    others = np.flatnonzero(times.unreadable)
-    for row, word in zip(others, words.take(others).to_pylist(), strict=True):
-        if (moment := parse_time(word)) is not None:
-            times.values[row], times.unreadable[row] = moment, False
-    return times.take(rows)
+def plain_labels(labels: pa.Array) -> pa.Array:
+    """Labels as typed formats spell them: `True` as `true`, and `2.0` as `2`."""
+    if labels.type == pa.int64():
+        return labels
+    words, rows = distinct(labels)
+    for spelling, usual in ((r"^(-?\d+)\.0$", r"\1"), *_BOOLEANS):
+        words = pc.replace_substring_regex(words, spelling, usual)
+    words, merged = distinct(words)
+    return pa.DictionaryArray.from_arrays(merged.take(rows), words)
 
 
-def _times_from_epoch(numbers: Parsed) -> Parsed:
-    values = numbers.values.astype(np.float64)
-    # 20240131 may be a date or a time in August 1970, and 20240131120000 a time in 2611.
-    compact = ((values > 1.9e7) & (values < 2.2e7)) | ((values > 1.9e13) & (values < 2.2e13))
-    unreadable = compact | ~((values >= 0) & (values < 9e18))
-    if numbers.unreadable is not None:
-        unreadable |= numbers.unreadable
-    values[unreadable] = 0
-    scale = np.array([1e6, 1e3, 1, 1e-3]).take(np.searchsorted([1e11, 1e14, 1e17], values, "right"))
-    return Parsed(np.rint(values * scale).astype(np.int64), numbers.empty, unreadable)
+def lost_digits(array: pa.Array, floats: Array) -> Array:
+    """What each whole number lost when it became that float."""
+    text = plain(array).cast(pa.string())
+    whole = np.asarray(pc.match_substring_regex(text, _LONG_WHOLE).fill_null(False))
+    exact = pc.ascii_ltrim(pc.if_else(whole, text, "0"), "-").cast(pa.uint64()).to_numpy()
+    rounded = np.abs(np.where(whole, floats, 0)).astype(np.uint64)
+    lost = (exact - rounded).view(np.int64).astype(np.int32)
+    return np.asarray(np.where(floats < 0, -lost, lost))

@@ -10,19 +10,24 @@ from datetime import date, timedelta
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ranklens.arrays import Array, ragged
-from ranklens.arrays.rows import Rows, changes, distinct
+from ranklens.arrays.rows import Rows, as_text, changes, distinct
 from ranklens.errors import RanklensError, quote
 from ranklens.io.batch import Batch, Labels
 from ranklens.io.columns import values
 from ranklens.io.columns.cells import FAULTS, UNSHOWN
 from ranklens.io.columns.layout import Layout, LayoutFinder
+from ranklens.io.columns.times import MICROS_PER_DAY
 from ranklens.io.grouping import repeats
+from ranklens.io.grouping.event_index import EventIndex
 from ranklens.io.grouping.event_rewards import rewards_from
 from ranklens.io.grouping.impressions import Impressions
-from ranklens.io.grouping.read_stats import ReadStats
-from ranklens.io.inputs.events import parse_window
+from ranklens.io.grouping.leaving_out import Sieve, other_records
+from ranklens.io.grouping.read_stats import ReadStats, widened
+from ranklens.io.grouping.signs import count_signs
+from ranklens.io.inputs.events import parse_window, rewards_in
 from ranklens.io.run_table import RunTable
 from ranklens.options import MAX_IMPRESSION_ROWS
 
@@ -34,7 +39,7 @@ class Joined:
     """What other files hold about the impressions at hand."""
 
     runs: dict[str, RunTable] = field(default_factory=dict)
-    events: Rows | None = None
+    events: EventIndex | None = None
     last_event: int = 0
 
 
@@ -51,27 +56,30 @@ class Assembler:
         self.check_size(group)
         if self.finder.needs.fingerprints:
             stats.fingerprint(group)
-        if "time" in group.rows:  # an impression's time is that of its earliest row
-            times = np.repeat(group.least("time"), group.lengths)
-            group = group.with_rows(Rows(group.rows, time=times))
-        group = self._without_faults(group, counts, ("time", "filter"))  # --where needs those
-        for index in range(len(self.finder.conditions)):
-            group = self._matching(group, index, counts)
-        group = self._without_faults(group, counts, FAULTS)
+        if joined.events and "time" in group.rows:
+            stats.whole_period = widened(stats.whole_period, group.times)
+        sieve = Sieve(counts, joined.events)
+        group = sieve.without_faults(group, ("time", "filter"))  # --where needs those
+        for index in range(len(self.layout.filters)):
+            group = self._matching(group, index, sieve)
+        group = sieve.without_faults(group, FAULTS)
         if not len(group):
             return None
         self._check_constant(group)
-        group = self._once_each(group, counts)
-        if joined.events is not None:
-            group = self._with_events(group, joined, counts)
+        group = self._once_each(group, sieve)
+        if joined.events and len(group):
+            group = self._with_events(group, joined, stats)
         if options.max_rewards and len(group):
-            rewards = ragged.sums(group.rows["reward"] != 0, group.starts)
-            group = _keeping(group, rewards <= options.max_rewards, counts, "over_max_rewards")
+            calm = ragged.sums(group.rows["reward"] != 0, group.starts) <= options.max_rewards
+            group = Sieve(counts).keeping(group, calm, "over_max_rewards")
         if not len(group):
             return None
+        if "time" in group.rows:
+            stats.period = widened(stats.period, group.times)
         if options.depth:
             group = _cut_at(group, options.depth, counts)
         batch = self._as_batch(group, joined)
+        count_signs(batch, self.finder, self.layout, counts)
         if len(self.file_names) > 1:
             stats.count_rows(batch, group.heads("file"))
         return batch
@@ -79,59 +87,58 @@ class Assembler:
     def check_size(self, group: Impressions) -> None:
         if group.lengths.max() > MAX_IMPRESSION_ROWS:
             row = int(group.starts[group.lengths.argmax()])
-            raise self._error(
-                group, row, f"it has over {MAX_IMPRESSION_ROWS:,} rows, the limit. {_REUSED}"
-            )
+            problem = f"it has over {MAX_IMPRESSION_ROWS:,} rows, the limit. {_REUSED}"
+            raise self._error(group, row, problem)
 
     def _error(self, group: Impressions, row: int, problem: str) -> RanklensError:
         name = quote(values.id_text(group.rows["impression"][row].as_py()).replace("\x1f", ","))
         which = f"impression {name}" if self.layout.impression else "one of its rows"
         return RanklensError(f"{self.file_names[group.rows['file'][row]]}, {which}: {problem}")
 
-    def _without_faults(
-        self, group: Impressions, counts: Counter[str], kinds: tuple[str, ...]
-    ) -> Impressions:
-        if "fault" not in group.rows or not len(group):
-            return group
-        marked = group.rows["fault"] * np.isin(FAULTS, kinds).take(group.rows["fault"])
-        faults = np.maximum.reduceat(marked, group.starts[:-1])
-        for code, count in enumerate(np.bincount(faults)[1:].tolist(), 1):
-            counts[f"bad:{FAULTS[code]}"] += count
-        return _without_bad(group, faults != 0, counts)
-
-    def _matching(self, group: Impressions, index: int, counts: Counter[str]) -> Impressions:
+    def _matching(self, group: Impressions, index: int, sieve: Sieve) -> Impressions:
         if not len(group):
             return group
-        condition, column = self.finder.conditions[index], f"where:{index}"
-        if self.layout.filters[index].on_time:
-            return _keeping(group, condition.passes(group.least(column)), counts, "filtered")
-        passes = condition.passes(group.rows[column])
-        if (row := _first_change(group, passes)) is not None:
-            problem = (
-                f"--where {condition} holds for only some of its rows, but keeps or drops whole "
-                "impressions. Filter on a column that is the same in all of them."
-            )
-            raise self._error(group, row, problem)
-        return _keeping(group, passes.take(group.starts[:-1]), counts, "filtered")
+        where, column = self.layout.filters[index], f"where:{index}"
+        if where.on_time:
+            return sieve.keeping(group, where.condition.passes(group.least(column)), "filtered")
+        passes = where.condition.passes(group.rows[column])
+        if len(_changes_inside(group, passes)):
+            records, results = other_records(group, passes)
+            if len(results):
+                problem = (
+                    f"--where {where.condition} holds for only some of its rows, but keeps or "
+                    "drops whole impressions. Filter on a column that is the same in all of them. "
+                    "If the column tells kinds of record apart, name it with -c record=NAME."
+                )
+                raise self._error(group, int(results[0]), problem)
+            sieve.counts["filtered_rows"] += len(records)
+            group, passes = group.without_rows(records), np.delete(passes, records)
+        return sieve.keeping(group, passes.take(group.starts[:-1]), "filtered")
 
     def _check_constant(self, group: Impressions) -> None:
         for name, column in self.layout.labels.items():
-            if (row := _first_change(group, group.rows[f"label:{name}"])) is not None:
-                problem = f"column {quote(column)} varies inside it, so it cannot name a segment."
-                raise self._error(group, row, problem)
-        if (
-            "query" in self.finder.needs.roles
-            and (row := _first_change(group, group.rows["query"])) is not None
+            labels = group.rows[f"label:{name}"]
+            if len(_changes_inside(group, labels)) and len(
+                rows := _changes_inside(group, values.plain_labels(labels))
+            ):
+                problem = (
+                    f"column {quote(column)} varies inside it, but {self.finder.asker_of(name)} "
+                    "needs one value for each impression."
+                )
+                raise self._error(group, int(rows[0]), problem)
+        if "query" in self.finder.needs.roles and len(
+            rows := _changes_inside(group, group.rows["query"])
         ):
-            raise self._error(group, row, f"its rows have different queries. {_REUSED}")
+            raise self._error(group, int(rows[0]), f"its rows have different queries. {_REUSED}")
 
-    def _once_each(self, group: Impressions, counts: Counter[str]) -> Impressions:
+    def _once_each(self, group: Impressions, sieve: Sieve) -> Impressions:
         group, tied_rows = repeats.in_position_order(group)
         if not len(tied_rows):
             return group
-        found = repeats.find_repeats(group, tied_rows, self.layout.values)
+        identity = "doc" if "doc" in self.layout.needed else "identity"
+        found = repeats.find_repeats(group, tied_rows, identity, self.layout.values)
         if not len(found.conflicting):
-            counts["duplicate_rows"] += len(found.rows)
+            sieve.counts["duplicate_rows"] += len(found.rows)
             return repeats.without_repeats(group, found) if len(found.rows) else group
         if not self.finder.options.skip_bad:
             row = int(found.conflicting[0])
@@ -141,38 +148,55 @@ class Assembler:
             problem = f"two different rows are at position {group.rows['position'][row]}."
             raise self._error(group, row, f"{problem} {_REUSED}{hint}")
         bad = group.containing(found.conflicting)
-        counts["bad:repeated position"] += int(bad.sum())
-        return self._once_each(_without_bad(group, bad, counts), counts)
+        sieve.counts["bad:repeated position"] += int(bad.sum())
+        return self._once_each(sieve.without_bad(group, bad), sieve)
 
-    def _with_events(self, group: Impressions, joined: Joined, counts: Counter[str]) -> Impressions:
-        assert joined.events is not None
-        window = parse_window(self.finder.options.window)
-        reward = rewards_from(joined.events, group, window, counts)
-        group = group.with_rows(Rows(group.rows, reward=reward))
-        if window is None:
-            return group
-        return _keeping(
-            group, group.heads("time") + window <= joined.last_event, counts, "open_window"
-        )
+    def _with_events(self, group: Impressions, joined: Joined, stats: ReadStats) -> Impressions:
+        assert joined.events
+        window, counts = parse_window(self.finder.options.window), stats.counts
+        times = group.times if "time" in group.rows else None
+        rewards = rewards_from(joined.events, group, times, window, counts)
+        group = group.with_rows(Rows(group.rows | rewards))
+        if times is not None and window is not None:
+            counts["impressions_after_events"] += int(np.count_nonzero(times > joined.last_event))
+            group = Sieve(counts).keeping(group, times + window <= joined.last_event, "open_window")
+        if times is not None and len(group):
+            stats.count_by_time(group)
+        return group
 
     def _as_batch(self, group: Impressions, joined: Joined) -> Batch:
         rows = group.rows
         labels = {name: _labels(group.heads(f"label:{name}")) for name in self.layout.labels}
         if "day" in self.finder.needs.labels and "day" not in labels:
-            days, codes = distinct(pa.array(group.heads("time") // values.MICROS_PER_DAY))
+            days, codes = distinct(pa.array(group.times // MICROS_PER_DAY))
             labels["day"] = Labels([_day_name(day) for day in days.to_pylist()], codes)
+        ids = {role: group.heads(role) for role in ("query", "user") if role in rows}
+        if "query" in ids and "query" in self.layout.optional:
+            varying = group.containing(_changes_inside(group, rows["query"]))
+            if varying.any():
+                ids["query"] = pc.if_else(varying, b"", as_text(ids["query"]))
         return Batch(
             starts=group.starts,
             lengths=group.lengths,
             keys=group.keys,
             position=rows["position"],
             reward=rows["reward"],
-            values={name: rows[name] for name in self.layout.values},
-            docs=rows["identity"] if "doc" in self.layout.roles else None,
-            ids={role: group.heads(role) for role in ("query", "user") if role in rows},
+            values={name: _values(rows, name) for name in self.layout.values},
+            docs=rows.get("doc"),
+            ids=ids,
             labels=labels,
             runs=joined.runs,
+            guardrails={each.name: rows[each.key] for each in self.finder.guardrails},
+            doc_ids=rows.get("doc_id"),
         )
+
+
+def _values(rows: Rows, name: str) -> Array:
+    """Whole scores that are too large for floats become small ones in the same order."""
+    numbers: Array = rows[name]
+    if f"digits:{name}" not in rows:
+        return numbers
+    return np.where(np.isnan(numbers), np.nan, ragged.dense_ranks(numbers, rows[f"digits:{name}"]))
 
 
 def _day_name(day: int) -> str:
@@ -180,31 +204,22 @@ def _day_name(day: int) -> str:
 
 
 def _labels(ids: pa.Array) -> Labels:
-    names, codes = distinct(ids)
+    names, codes = distinct(values.plain_labels(ids))
     return Labels([values.id_text(name) or None for name in names.to_pylist()], codes)
 
 
-def _first_change(group: Impressions, column: Array | pa.Array) -> int | None:
-    """A row whose value differs from that of the row before it in the same impression."""
+def _changes_inside(group: Impressions, column: Array | pa.Array) -> Array:
+    """The rows whose value differs from that of the row before them in the same impression."""
     differs = changes(column)
-    inside = np.count_nonzero(differs) > np.count_nonzero(differs.take(group.starts[1:-1] - 1))
-    return int(np.setdiff1d(np.flatnonzero(differs) + 1, group.starts)[0]) if inside else None
-
-
-def _keeping(group: Impressions, keep: Array, counts: Counter[str], reason: str) -> Impressions:
-    counts[f"{reason}_impressions"] += len(keep) - int(np.count_nonzero(keep))
-    return group.keeping(keep)
-
-
-def _without_bad(group: Impressions, bad: Array, counts: Counter[str]) -> Impressions:
-    rewarded = group.containing(np.flatnonzero(group.rows["reward"]))
-    counts["bad_rewarded_impressions"] += int((bad & rewarded).sum())
-    return _keeping(group, ~bad, counts, "bad")
+    if np.count_nonzero(differs) == np.count_nonzero(differs.take(group.starts[1:-1] - 1)):
+        return np.zeros(0, np.int64)
+    return np.setdiff1d(np.flatnonzero(differs) + 1, group.starts, assume_unique=True)
 
 
 def _cut_at(group: Impressions, depth: int, counts: Counter[str]) -> Impressions:
     position = group.rows["position"]
     deep = position > depth
     counts["rows_below_depth"] += int(np.count_nonzero(deep & (position != UNSHOWN)))
+    rewards = {name: group.rows[name] * ~deep for name in rewards_in(group.rows)}
     position = np.where(deep, np.int32(UNSHOWN), position)
-    return group.with_rows(Rows(group.rows, position=position, reward=group.rows["reward"] * ~deep))
+    return group.with_rows(Rows(group.rows | rewards, position=position))

@@ -56,6 +56,11 @@ class Impressions:
     def impression_index(self) -> Array:
         return ragged.group_index(self.starts)
 
+    @cached_property
+    def times(self) -> Array:
+        """An impression's time is that of its earliest row."""
+        return self.least("time")
+
     def heads(self, column: str) -> Any:
         """The value in each impression's first row."""
         return take(self.rows[column], self.starts[:-1])

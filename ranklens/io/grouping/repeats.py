@@ -14,6 +14,7 @@ from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.grouping.impressions import Impressions
+from ranklens.io.inputs.events import rewards_in
 
 
 class NeedsIdentities(Exception):
@@ -38,39 +39,58 @@ def in_position_order(group: Impressions) -> tuple[Impressions, Array]:
     return group, np.flatnonzero(not_after) + 1
 
 
-def find_repeats(group: Impressions, tied_rows: Array, values: Iterable[str]) -> Repeats:
+def find_repeats(
+    group: Impressions, tied_rows: Array, identity: str, values: Iterable[str]
+) -> Repeats:
     """Rows are repeats if they agree in their position, their identity and the named values."""
     rows = group.rows
-    if "identity" not in rows:
+    if identity not in rows:
         raise NeedsIdentities
     compared = [rows[name] for name in values]
     shown = tied_rows[rows["position"][tied_rows] != UNSHOWN]
-    agree = rows["identity"][shown] == rows["identity"][shown - 1]
+    agree = rows[identity][shown] == rows[identity][shown - 1]
     for column in compared:
         # A float32 score comes back from text a little different.
         tolerance = 2e-7 if column.dtype.kind == "f" else 0
         agree &= np.isclose(column[shown], column[shown - 1], tolerance, 0, equal_nan=True)
     chains = ragged.starts_at(np.diff(shown) != 1) if len(shown) else np.zeros(1, np.int64)
     originals = np.repeat(shown[chains[:-1]] - 1, np.diff(chains))
-    unshown = _unshown_repeats(group, compared) if len(shown) < len(tied_rows) else shown[:0]
+    unshown = shown[:0]
+    if len(shown) < len(tied_rows):
+        unshown = _unshown_repeats(group, rows[identity], compared, shown)
     repeats = np.concatenate([shown, unshown])
     order = np.argsort(repeats)
     return Repeats(repeats[order], np.concatenate([originals, unshown])[order], shown[~agree])
 
 
-def _unshown_repeats(group: Impressions, compared: list[Array]) -> Array:
-    identity = group.rows["identity"]
-    rows = np.flatnonzero((group.rows["position"] == UNSHOWN) & (identity != EMPTY_KEY))
-    keys = pair_keys(mix(group.impression_index[rows].view(np.uint64)), identity[rows])
+def _unshown_repeats(
+    group: Impressions, identity: Array, compared: list[Array], shown_repeats: Array
+) -> Array:
+    """Without an id, equal rows may be different documents that tie. So they are repeats only as
+    far as their impression's shown rows are: if those came k times, one in k is kept."""
+    unshown, owners = group.rows["position"] == UNSHOWN, group.impression_index
+    shown = ragged.sums(~unshown, group.starts)
+    copies = shown // np.maximum(shown - np.bincount(owners[shown_repeats], None, len(group)), 1)
+    rows: Array = np.flatnonzero(unshown)
+    rows = rows[(identity[rows] != EMPTY_KEY) | (copies[owners[rows]] > 1)]
+    keys = pair_keys(mix(owners[rows].view(np.uint64)), identity[rows])
     if not ragged.has_repeats(keys):
-        return rows[:0]
+        return np.zeros(0, np.int64)
     for column in compared:
         bits = column[rows].astype(np.float32).view(np.uint32)
         keys = pair_keys(mix(keys), bits.astype(np.uint64))
-    return rows.take(ragged.repeated_rows(keys))
+    order, starts = ragged.group_by(keys)
+    rows = rows[order]
+    period = np.where(identity[rows] == EMPTY_KEY, copies[owners[rows]], len(rows))
+    repeated: Array = rows[ragged.offsets(starts) % period != 0]
+    return repeated
 
 
 def without_repeats(group: Impressions, repeats: Repeats) -> Impressions:
-    reward = group.rows["reward"].copy()
-    np.maximum.at(reward, repeats.originals, reward[repeats.rows])
-    return group.with_rows(Rows(group.rows, reward=reward)).without_rows(repeats.rows)
+    """The row that stays gets the larger rewards, and the earlier time."""
+    rows = Rows(group.rows)
+    merges: dict[str, np.ufunc] = dict.fromkeys(rewards_in(rows), np.maximum)
+    for name, merge in (merges | ({"time": np.minimum} if "time" in rows else {})).items():
+        rows[name] = rows[name].copy()
+        merge.at(rows[name], repeats.originals, rows[name][repeats.rows])
+    return group.with_rows(rows).without_rows(repeats.rows)

@@ -59,7 +59,8 @@ def first_reader(sources: list[Source], dialect: Dialect) -> Reader:
 
 def cells_of(reader: Reader, chunk: Chunk, wanted: Wanted) -> Cells:
     constants = {
-        name: pa.repeat(reader.source.partition[name], chunk.count)
+        # What is in neither the file nor its path is a field that is null throughout.
+        name: pa.repeat(pa.scalar(reader.source.partition.get(name), pa.string()), chunk.count)
         for name in wanted
         if name not in reader.columns
     }

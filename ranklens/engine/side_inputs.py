@@ -1,0 +1,95 @@
+"""A log's runs and events, read once and kept for every pass over the log.
+
+Runs keyed by query are held in memory. So are events while they fit, and a grouped log then streams
+past them. Larger events, and runs keyed by impression, are partitioned on disk, as the log must be.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from ranklens.arrays.rows import Rows
+from ranklens.engine.tasks import Spilled, SpillShard
+from ranklens.engine.workers import Threads, Workers, pulse
+from ranklens.io.formats.sources import Source
+from ranklens.io.grouping.assembly import Joined
+from ranklens.io.grouping.event_index import EventIndex
+from ranklens.io.inputs.events import EventRows, last_event
+from ranklens.io.inputs.shards import Input, Shard
+from ranklens.io.log import Log
+from ranklens.storage.locations import Location
+from ranklens.storage.spill import Spill
+
+EVENT_BYTES = 128 << 20
+"""The most that events may take in memory. Indexing them takes twice as much for a moment."""
+
+
+class _TooMany(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class SideInputs:
+    joined: Joined
+    counts: Counter[str]
+    events: Spill | None = None  # unless they are in memory
+    runs: dict[str, Spill] = field(default_factory=dict)  # keyed by impression
+
+
+def spilled(
+    rows: Input, sources: list[Source], workers: Workers, scratch: Location, split: bool
+) -> Spilled:
+    shards = rows.shards(sources, workers.jobs, split)
+    total = sum(shard.rows for shard in shards)
+    return sum(workers.map(SpillShard(rows, scratch), shards, "Partitioning", total), Spilled())
+
+
+def read_side_inputs(log: Log, workers: Workers, scratch: Location, split: bool) -> SideInputs:
+    counts = Counter[str]()
+    joined, on_disk = Joined(log.runs_by_query(counts)), None
+    if log.events:
+        rows, sources = log.events
+        try:
+            events, own_counts = _in_memory(rows, sources, split)
+        except _TooMany:
+            partitioned = spilled(rows, sources, workers, scratch, split)
+            events, own_counts, on_disk = Rows(), partitioned.counts, partitioned.spill
+        rows.check(own_counts, log.events_reader)
+        counts += own_counts
+        index = EventIndex(events or _no_events(rows))
+        joined = replace(joined, events=index, last_event=last_event(own_counts))
+    runs = {
+        name: spilled(*run, workers, scratch, split).spill
+        for name, run in log.by_impression.items()
+    }
+    return SideInputs(joined, counts, on_disk, runs)
+
+
+def _no_events(rows: EventRows) -> Rows:
+    keys, rewards = np.zeros(0, np.uint64), np.zeros(0, np.int8)
+    guardrails = {each.key: rewards for each in rows.finder.guardrails if each.source != "log"}
+    return Rows(key=keys, doc=keys, reward=rewards, **guardrails)
+
+
+def _in_memory(rows: EventRows, sources: list[Source], split: bool) -> tuple[Rows, Counter[str]]:
+    """In threads whatever the workers are, since the events must end up in this process."""
+    threads, parts, sizes = Threads(rows.finder.options.jobs, None), list[Rows](), list[int]()
+    shards = rows.shards(sources, threads.jobs, split)
+    counts = sum(threads.map(partial(_gather, rows, parts, sizes), shards), Counter[str]())
+    events = Rows()
+    for name in list(parts[0] if parts else ()):  # a column at a time, which frees its parts
+        events[name] = np.concatenate([part.pop(name) for part in parts])
+    return events, counts
+
+
+def _gather(rows: EventRows, parts: list[Rows], sizes: list[int], shard: Shard) -> Counter[str]:
+    counts = Counter[str]()
+    for part in rows.rows(shard, counts):
+        pulse(0)
+        parts.append(part)
+        sizes.append(sum(column.nbytes for column in part.values()))
+        if sum(sizes) > EVENT_BYTES:
+            raise _TooMany
+    return counts
