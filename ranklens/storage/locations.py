@@ -103,11 +103,15 @@ class Location:
         if self.local and os.path.exists(self.path) and not os.path.isfile(self.path):
             raise RanklensError(f"{option} {self.name}: that is not a regular file.")
 
+    def draft(self) -> "Location":
+        """A hidden name in the same folder, from which a file can be moved here in one step."""
+        folder, _, name = self.identity.rpartition("/")
+        return replace(self, path=f"{folder}/.{name[:100]}.{secrets.token_hex(4)}.tmp")
+
     @contextmanager
     def replacing(self) -> Iterator[pa.NativeFile]:
         """A stream whose bytes become this file only if the block ends well."""
-        folder, _, name = self.identity.rpartition("/")
-        draft = replace(self, path=f"{folder}/.{name[:100]}.{secrets.token_hex(4)}.tmp")
+        draft = self.draft()
         try:
             with draft.create() as stream:
                 if self.local and os.path.exists(self.path):

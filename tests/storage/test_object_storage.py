@@ -1,13 +1,18 @@
 """S3, against a server on loopback. Nothing here may contact another address."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
+from deltalake import DeltaTable, write_deltalake
 from moto.server import ThreadedMotoServer
 from pyarrow import fs
 
 import ranklens
-from ranklens.errors import redact
+from ranklens.errors import RanklensError, redact
+from ranklens.io.formats.sources import find_sources
+from ranklens.storage.locations import Location
 from tests.support.logs import assert_same_numbers, run_rows, save, table, tidy_log
 
 SECRET = "notARealSecret"
@@ -48,6 +53,7 @@ def bucket(monkeypatch, tmp_path):
             f"s3://key:{SECRET}@clicks/{key}?region=us-east-1&scheme=http&endpoint_override={address}"
         )
     )
+    store.delete_dir_contents("clicks")
     server.stop()
 
 
@@ -83,3 +89,56 @@ def test_logs_runs_and_summaries(bucket, cli, tmp_path):
 )
 def test_credentials_are_dropped_from_messages(url):
     assert redact(f"in '{url}'") == "in 's3://b/k'"
+
+
+def upload(folder, bucket):
+    for path in Path(folder).rglob("*"):
+        if path.is_file():
+            with Location.of(bucket(path.as_posix())).create() as stream:
+                stream.write(path.read_bytes())
+
+
+def test_globs_and_odd_keys_are_as_on_disk(bucket):
+    for number, hour in enumerate(["1", "10", "11", "1%3A30", "été 2"]):
+        save(tidy_log(number, impressions=9), Path(f"my logs/hour={hour}/a.csv"))
+    save(tidy_log(9), Path("my logs/_temporary/a.csv"))
+    upload("my logs", bucket)
+    counts = {"hour=1?": 2, "hour=1[!0]/*": 1, "hour=1?/a.csv": 2, "*": 5, "**/a.csv": 5}
+    for pattern, count in (counts | {"hour=1%3A30": 1, "hour=été 2/a.csv": 1}).items():
+        local, remote = (
+            [(s.name.removeprefix("s3://clicks/"), s.partition) for s in find_sources([p], None)]
+            for p in (f"my logs/{pattern}", bucket(f"my logs/{pattern}"))
+        )
+        assert len(remote) == count
+        assert [pair[0] for pair in remote] == [pair[0] for pair in local]
+        assert [pair[1]["hour"] for pair in remote] == [pair[1]["hour"] for pair in local]
+    found = ranklens.estimate(bucket("my logs"), by="hour")
+    assert_same_numbers(found, ranklens.estimate("my logs", by="hour"))
+
+
+def test_the_documented_ways_to_a_plain_http_server(bucket, monkeypatch):
+    docs = (Path(__file__).parents[2] / "docs" / "formats.md").read_text()
+    url = next(line for line in docs.splitlines() if line.startswith("s3://"))
+    expected = ranklens.estimate("local/log")
+    assert_same_numbers(ranklens.estimate("s3://clicks/log"), expected)
+    url = url.replace("localhost:9000", os.environ["AWS_ENDPOINT_URL"].removeprefix("http://"))
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    assert_same_numbers(ranklens.estimate(url), expected)
+
+
+def test_tables_and_outputs_in_a_bucket(bucket):
+    for seed in (1, 2):
+        write_deltalake("lake/é t", table(tidy_log(seed)), mode="append", partition_by=["device"])
+    DeltaTable("lake/é t").delete("impression_id >= 200000")
+    save(tidy_log(), Path("ice/data/a.parquet"))
+    save(tidy_log(), Path("ice/metadata/v1.metadata.json"))
+    upload("lake", bucket)
+    upload("ice", bucket)
+    expected = ranklens.estimate(table(tidy_log(1)), by="device")
+    for url in (bucket("lake/é t"), "s3://clicks/lake/é t/device=*"):
+        assert_same_numbers(ranklens.estimate(url, by="device"), expected)
+    for key in ("lake", "lake/**/*.parquet", "ice", "ice/data", "ice/*/*.parquet", ""):
+        with pytest.raises(RanklensError, match="Delta" if "lake" in key else "Iceberg"):
+            ranklens.estimate(bucket(key))
+    with pytest.raises(RanklensError, match="not a summary"):
+        ranklens.estimate(bucket("log"), save=bucket("ice/metadata/v1.metadata.json"))
