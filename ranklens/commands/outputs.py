@@ -33,7 +33,8 @@ def _is_judgments(file: Location) -> bool:
 
 
 def _is_report(file: Location) -> bool:
-    return bool(re.match(rb"(?s)<!doctype html>.{0,1000}<title>ranklens report", file.head()))
+    title = rb"<title>(ranklens report|[^<]* \xc2\xb7 ranklens, [\d-]+)</title>"
+    return bool(re.search(title, file.head(4096)))
 
 
 KINDS = {

@@ -52,18 +52,27 @@ def descendants(folder: Location) -> list[Entry]:
 
 def _walked(root: Location) -> list[Entry]:
     found: list[Entry] = []
-    entered = {above.path for above in root.resolved().parents()}
+    entered = {root.identity, *(above.path for above in root.resolved().parents())}
     waiting = deque([root])
-    while waiting:
-        folder = waiting.popleft()
-        if folder.identity in entered:
+    links: deque[Entry] = deque()  # last, so that a folder is read under its own `key=value` name
+
+    def visit(location: Location, info: fs.FileInfo) -> None:
+        if is_folder(info) and not is_hidden(info.base_name):
+            if location.identity in entered:
+                return
+            entered.add(location.identity)
+            waiting.append(location)
+        found.append((location, info))
+
+    while waiting or links:
+        if not waiting:
+            visit(*links.popleft())
             continue
-        entered.add(folder.identity)
-        for location, info in children(folder):
-            found.append((location, info))
-            if is_folder(info) and not is_hidden(info.base_name):
-                # Links wait, so that a folder is read under its own name, which may be `key=value`.
-                (waiting.append if os.path.islink(location.path) else waiting.appendleft)(location)
+        for location, info in children(waiting.popleft()):
+            if os.path.islink(location.path):
+                links.append((location, info))
+            else:
+                visit(location, info)
     return found
 
 

@@ -57,6 +57,15 @@ def test_quotes_are_read_by_the_rule_that_wrote_them(writer, block_bytes, monkey
     assert cells(content) == rows
 
 
+def test_a_late_sign_of_spark_changes_no_other_value(monkeypatch):
+    content = "id,title\n" + '1,"a\\\\b, c"\n' * 9 + '2,"55\\", black"\n'
+    assert {row["title"] for row in cells(content)} == {"a\\b, c", '55", black'}
+    monkeypatch.setattr(text, "HEAD_BYTES", 64)
+    for size in (30, 999):
+        monkeypatch.setattr(text, "BLOCK_BYTES", size)
+        assert {row["title"] for row in cells(content)} == {"a\\\\b, c", '55", black'}
+
+
 def test_spark_s_quotes_lose_no_rows(shrink):
     rows = changed(LOG, title=lambda row: as_spark(TITLES[row["query_id"] % 4]))
     lines = [",".join(map(str, row)) for row in [rows[0], *(row.values() for row in rows)]]
@@ -166,6 +175,11 @@ RUNS = {
 def test_runs(name):
     Path("run").write_text(RUNS[name])
     assert_same_numbers(*(ranklens.estimate(table(LOG), run=run) for run in ("run", table(RUN))))
+
+
+def test_a_query_may_be_a_hashtag():
+    content = "#qid Q0 doc rank score tag\n#sale Q0 a 1 2 t\n# q Q0 a 1 2 t\nq Q0 b 1 2 t\n"
+    assert [row["query_id"] for row in cells(content, trec=True)] == ["#sale", "q"]
 
 
 def test_a_nested_run_may_be_longer_than_any_line_of_a_log(monkeypatch):

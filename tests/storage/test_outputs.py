@@ -49,7 +49,9 @@ def test_reports(cli):
     Path("index.html").write_text("<!doctype html><title>Mine</title>")
     assert "--force" in cli("estimate", "log.csv", "--html", "index.html", code=2).stderr
     cli("estimate", "log.csv", "--html", "index.html", "--force")
-    assert checked_outputs("estimate", Options(), {"--html": "index.html"})
+    Path("first.html").write_text("<!doctype html>\n<head>\n<title>ranklens report</title>")
+    for name in ("index.html", "first.html"):
+        assert checked_outputs("estimate", Options(), {"--html": name})
 
 
 @pytest.mark.parametrize(

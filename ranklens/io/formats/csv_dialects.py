@@ -4,6 +4,7 @@ Every line stays where it was, so that errors can still give its number.
 """
 
 import re
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,6 +15,7 @@ _DOUBLED = r'"(?:[^"]|"")*'  # a quoted field up to its closing quote, as the st
 _ESCAPED = r'"(?:[^"\\]|\\.)*'  # as Spark has it
 _QUOTED_FIELD = re.compile(rb'"((?:[^"\\]++|\\.)*+)("?)', re.DOTALL)
 _ESCAPE = re.compile(rb'\\([\\"])')
+_COMMENT = (b"#", "\ufeff#".encode())
 _NUMBER = re.compile(NUMBER.encode())
 
 
@@ -28,8 +30,10 @@ class Unclear(Exception):
 def standard(data: bytearray, header: Header) -> bytearray:
     if header.separator == " ":
         data = _single_spaced(data, header)
-    if b"\\" in data and b'\\"' in data:  # the first test is many times faster
-        data = _without_backslash_quotes(data, header.separator)
+    if b"\\" in data and escapes_quotes(data, header):
+        # Where only this block gives a sign of Spark, `\\` in other blocks stays as it is. So it
+        # does in this one's other fields, for a value must not depend on its block.
+        return bytearray(_QUOTED_FIELD.sub(partial(_doubled, header.escapes_quotes), data))
     return data
 
 
@@ -38,7 +42,7 @@ def _single_spaced(data: bytearray, header: Header) -> bytearray:
     rows = [line.split() for line in data.splitlines()]
     width, is_run = len(header.names), header.names == TREC_RUN
     for number, fields in enumerate(rows if header.is_trec else []):
-        if fields and fields[0].lstrip(b"\xef\xbb\xbf").startswith(b"#"):
+        if fields and fields[0].startswith(_COMMENT) and not _is_hashtag(fields):
             fields.clear()
         elif len(fields) > width:
             # A space in an id moves the fields to the right, and a number into the last place.
@@ -53,13 +57,21 @@ def _single_spaced(data: bytearray, header: Header) -> bytearray:
     return bytearray().join(b" ".join(fields) + b"\n" for fields in rows)
 
 
-def _without_backslash_quotes(data: bytearray, separator: str) -> bytearray:
-    """Spark writes a quote inside a field as `\\"`, where the standard doubles it.
+def _is_hashtag(fields: list[bytearray]) -> bool:
+    """A row whose query starts with `#`. If it was meant as a comment, it matches no query."""
+    is_row = len(fields) > 3 and fields[1] in (b"Q0", b"0") and _NUMBER.fullmatch(fields[3])
+    return bool(is_row) and not fields[0].endswith(b"#")
 
-    In standard text `\\"` also ends a field such as `"C:\\"`. The block is read by the rule under
-    which each of its quotes opens a field, closes one or is escaped.
+
+def escapes_quotes(data: bytes | bytearray, header: Header) -> bool:
+    """Whether a quote inside a field is `\\"`, as Spark writes it. The standard doubles it.
+
+    In standard text `\\"` also ends a field such as `"C:\\"`. The rule that holds is the one under
+    which every quote opens a field, closes one or is escaped.
     """
-    end = rf"\x{ord(separator):02x}\r\n"
+    if b'\\"' not in data:
+        return header.escapes_quotes
+    end = rf"\x{ord(header.separator):02x}\r\n"
     bare, with_stray_quotes = f'[^"{end}]*', f'(?:[^"{end}][^{end}]*)?'
 
     def follows(quoted: str, unquoted: str, may_be_cut: bool) -> bool:
@@ -68,13 +80,13 @@ def _without_backslash_quotes(data: bytearray, separator: str) -> bytearray:
         pattern = rf"(?s)\A(?:{field}[{end}])*{last}\z"
         return bool(pc.match_substring_regex(pa.scalar(bytes(data)), pattern).as_py())
 
-    if follows(_DOUBLED, bare, may_be_cut=False):
-        return data
+    if not header.escapes_quotes and follows(_DOUBLED, bare, may_be_cut=False):
+        return False
     if follows(_ESCAPED, bare, may_be_cut=True):
-        return bytearray(_QUOTED_FIELD.sub(_doubled, data))
+        return True
     doubtful = re.search(rf'(?:^|[{end}])"[^"\n]*\\"'.encode(), data)
     if not doubtful or follows(_DOUBLED, with_stray_quotes, may_be_cut=True):
-        return data
+        return False
     raise Unclear(
         data.count(b"\n", 0, doubtful.end()),
         "a backslash stands before a quote, but the lines near it do not all escape quotes in one "
@@ -82,10 +94,8 @@ def _without_backslash_quotes(data: bytearray, separator: str) -> bytearray:
     )
 
 
-def _doubled(field: re.Match[bytes]) -> bytes:
-    """Only a field with an escaped quote is changed. Another may be in a block that gives no sign
-    of Spark, and a value must not depend on its block."""
-    if b'"' not in field[1]:
+def _doubled(every_field: bool, field: re.Match[bytes]) -> bytes:
+    if (b"\\" if every_field else b'"') not in field[1]:
         return field[0]
     return b'"' + _ESCAPE.sub(rb"\1", field[1]).replace(b'"', b'""') + field[2]
 

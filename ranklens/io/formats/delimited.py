@@ -7,6 +7,7 @@ and drops the padding and blank rows that spreadsheets leave.
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -19,7 +20,12 @@ from ranklens.errors import RanklensError, quote
 from ranklens.io.formats import text
 from ranklens.io.formats.base import Chunk, Dialect, Reader, Span, SplitInsideQuotes, Wanted
 from ranklens.io.formats.csv_blocks import BlockParser, Types
-from ranklens.io.formats.csv_dialects import Unclear, blank_repeated_headers, standard
+from ranklens.io.formats.csv_dialects import (
+    Unclear,
+    blank_repeated_headers,
+    escapes_quotes,
+    standard,
+)
 from ranklens.io.formats.header import find_header
 from ranklens.io.formats.sources import Source
 from ranklens.io.formats.text import Block, TextFile
@@ -35,6 +41,8 @@ class DelimitedReader(Reader):
         self._names = header.names
         self._start = file.start + header.size
         self._head = file.head[header.size :]
+        with suppress(Unclear):  # reading will report it
+            header = replace(header, escapes_quotes=escapes_quotes(self._head, header))
         self.separator = header.separator
         self.decimal_comma = self.separator == ";" and bool(re.search(rb"\d,\d", self._head))
         self._parser = BlockParser(file, header, self.decimal_comma)
@@ -48,7 +56,7 @@ class DelimitedReader(Reader):
     def sample(self, column: str) -> list[str]:
         size = self._head.find(b"\n", 1 << 15) + 1 or None
         head = bytearray(self._head[:size].decode(errors="replace").encode())
-        with suppress(Unclear):  # reading will report it
+        with suppress(Unclear):
             head = standard(head, self._parser.header)
             blank_repeated_headers(head, self._parser.header)
         table = self._parser.parse(head, {self._names.index(column): pa.string()}, lambda _: "skip")

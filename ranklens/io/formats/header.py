@@ -27,6 +27,7 @@ class Header:
     separator: str  # a space stands for any run of white space
     size: int  # the bytes before the first row
     is_trec: bool = False
+    escapes_quotes: bool = False  # the first rows have a backslash before a quote inside a field
 
 
 def fields_of(line: str, separator: str) -> list[str]:
