@@ -26,6 +26,11 @@ def is_folder(info: fs.FileInfo) -> bool:
     return bool(info.type == fs.FileType.Directory)
 
 
+def is_dead(info: fs.FileInfo) -> bool:
+    """Of a listed entry: a link whose target is gone."""
+    return bool(info.type == fs.FileType.NotFound)
+
+
 def children(folder: Location) -> list[Entry]:
     if folder.local:  # Arrow's own listing passes over dangling links
         paths = [folder.child(name).path for name in os.listdir(folder.path)]
@@ -87,10 +92,10 @@ def matches(pattern: Location) -> list[Entry]:
     found: dict[str, Entry] = {}
     for folder, info in matches(pattern.parents()[0]):
         if not is_folder(info):
-            inside = [(folder, info)] if info.type == fs.FileType.NotFound else []  # a dead link
+            inside = [(folder, info)] if is_dead(info) else []
         elif name == "**":
             below = [(f, i) for f, i in descendants(folder) if not is_hidden(i.base_name)]
-            inside = [(folder, info), *((f, i) for f, i in below if is_folder(i))]
+            inside = [(folder, info), *((f, i) for f, i in below if is_folder(i) or is_dead(i))]
         else:
             inside = [(f, i) for f, i in children(folder) if _is_match(i.base_name, name)]
         found |= {entry[0].path: entry for entry in inside}

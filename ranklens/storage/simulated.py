@@ -56,4 +56,4 @@ def _is_marked(location: Location) -> bool:
     return len(names) > 2 and names[1].isidentifier() and head.startswith(_header(names))
 
 
-SIMULATED = Kind("a file that simulate wrote", _is_marked)
+SIMULATED = Kind("the output of simulate", _is_marked)

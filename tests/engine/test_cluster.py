@@ -1,7 +1,9 @@
 """A real Dask cluster of worker processes on loopback."""
 
 import os
+import platform
 import random
+import resource
 import signal
 import threading
 import time
@@ -94,3 +96,16 @@ def test_a_worker_killed_mid_run(cluster, scattered):
         remote = ranklens.estimate(scattered, scheduler=cluster.scheduler_address, **OPTIONS)
         assert not killer.is_alive()
     assert_same_numbers(remote, ranklens.estimate(scattered, **OPTIONS))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="tunes glibc's allocator")
+def test_workers_keep_the_memory_that_a_chunk_frees(cluster, scattered):
+    def page_faults():
+        before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+        for _ in range(40):
+            bytearray(2 << 20)
+        return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+    ranklens.estimate(scattered, scheduler=cluster.scheduler_address)
+    with Client(cluster, set_as_default=False) as client:
+        assert min(client.run(page_faults).values()) < 2000  # a tenth of the pages touched

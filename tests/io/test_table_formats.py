@@ -58,7 +58,7 @@ def test_a_column_that_was_added_later_is_empty_before():
 
 def test_column_mapping():
     path = lake(partition_by=["device"], configuration={"delta.columnMapping.mode": "name"})
-    assert_reads_as(path, LOG)
+    assert assert_reads_as([path, path], LOG).counts["duplicate_files"] == 1
     folder = next(Path(path).glob("**/part*.parquet")).parent
     with pytest.raises(RanklensError, match="only be read as a whole"):
         ranklens.estimate(folder)

@@ -59,7 +59,7 @@ def test_a_linked_folder_is_read():
     assert names("week") == ["week/a/a.parquet"]
 
 
-@pytest.mark.parametrize("path", ["log", "log/*", "log/*/*.parquet", "log/hour=2"])
+@pytest.mark.parametrize("path", ["log", "log/*", "log/*/*.parquet", "**/a.*", "log/hour=2"])
 @pytest.mark.parametrize("target", ["gone", "hour=2"])
 def test_a_link_to_nothing(target, path):
     os.symlink(target, "log/hour=2")

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ranklens.io.formats import base
 from ranklens.storage.locations import Location
+from ranklens.storage.scratch import scratch_file
 
 IPC_MESSAGE = b"\xff\xff\xff\xff"  # opens each message of an IPC stream
 
@@ -103,15 +104,16 @@ def _stripe(reader: Any, number: int, names: list[str]) -> list[pa.RecordBatch]:
     return [reader.read_stripe(number, names)]
 
 
-def write_ipc_file(reader: pa.RecordBatchReader, stream: pa.NativeFile) -> None:
-    """A file holds one dictionary per column, and each batch may bring its own, so they go."""
+def spooled(reader: pa.RecordBatchReader, scratch: Location) -> Location:
+    """A copy as an IPC file. That allows one dictionary per column, so they are decoded."""
     schema = pa.schema(
         field.with_type(field.type.value_type) if pa.types.is_dictionary(field.type) else field
         for field in reader.schema
     )
-    with pa.ipc.new_file(stream, schema) as writer:
+    with scratch_file(scratch) as (copy, stream), pa.ipc.new_file(stream, schema) as writer:
         for batch in reader:
             writer.write_batch(batch.cast(schema))
+    return copy
 
 
 def _numbers(schema: pa.Schema, names: list[str]) -> list[int]:

@@ -59,7 +59,7 @@ def _single_spaced(data: bytearray, header: Header) -> bytearray:
 
 def _is_hashtag(fields: list[bytearray]) -> bool:
     """A row whose query starts with `#`. If it was meant as a comment, it matches no query."""
-    is_row = len(fields) > 3 and fields[1] in (b"Q0", b"0") and _NUMBER.fullmatch(fields[3])
+    is_row = len(fields) > 3 and bytes(fields[1]) in (b"Q0", b"0") and _NUMBER.fullmatch(fields[3])
     return bool(is_row) and not fields[0].endswith(b"#")
 
 

@@ -13,6 +13,7 @@ from urllib.parse import quote, unquote
 import pyarrow as pa
 
 from ranklens.errors import RanklensError, import_extra
+from ranklens.io.formats.batches import spooled
 from ranklens.storage.locations import Location
 
 # Reader features that leave a file's rows as they are, or whose use is looked for below.
@@ -23,9 +24,10 @@ _KNOWN_FEATURES |= {"deletionVectors", "columnMapping"}
 class Delta:
     def __init__(self, root: Location) -> None:
         self.root = root
-        self._library = import_extra("deltalake", "delta", f"{root.name}, a Delta table,")
+        self._copy: Location | None = None
+        library = import_extra("deltalake", "delta", f"{root.name}, a Delta table,")
         with self._reading():
-            self._table = self._library.DeltaTable(_url(root), storage_options=_connection(root))
+            self._table = library.DeltaTable(_url(root), storage_options=_connection(root))
             self.schema = pa.schema(self._table.schema().to_arrow())
             self._files = pa.table(self._table.get_add_actions())
         self._paths = [unquote(path) for path in self._files["path"].to_pylist()]
@@ -45,12 +47,14 @@ class Delta:
             )
         )
 
-    @contextmanager
-    def scan(self, folder: Location) -> Iterator[pa.RecordBatchReader]:
+    def copy(self, folder: Location, scratch: Location) -> Location:
+        """Its rows in a temporary file. A second mention gets the same one, and so counts once."""
         if folder.identity != self.root.path:
             raise self._no_partition_folders(folder)
-        with self._reading():
-            yield pa.RecordBatchReader.from_stream(self._table.scan())
+        if self._copy is None:
+            with self._reading():
+                self._copy = spooled(pa.RecordBatchReader.from_stream(self._table.scan()), scratch)
+        return self._copy
 
     def files_in(self, folder: Location) -> Iterator[tuple[Location, int, dict[str, str]]]:
         """Each current file below `folder`, with its size and partition values."""

@@ -24,14 +24,15 @@ def is_nested(head: bytes) -> bool:
     """As opposed to JSON Lines, whose records may also begin with an object."""
     if not _OPENING.match(head):
         return False
+    lines = head.strip().split(b"\n", 2)[:2]
+    if len(lines) == 1:
+        return True
     try:
-        records = [json.loads(line) for line in head.strip().split(b"\n", 2)[:2]]
+        first, second = map(json.loads, lines)
     except (ValueError, RecursionError):
         return True  # one value on several lines
-    if not all(isinstance(record, dict) for record in records):
-        return False
-    shares_fields = len(records) > 1 and records[0].keys() & records[1].keys()
-    return not shares_fields and all(isinstance(docs, dict) for docs in records[0].values())
+    shares_fields = not isinstance(second, dict) or first.keys() & second.keys()
+    return not shares_fields and all(isinstance(docs, dict) for docs in first.values())
 
 
 class NestedJsonReader(Reader):

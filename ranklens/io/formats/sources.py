@@ -124,7 +124,7 @@ def _sources_of(item: Any, scratch: Location, tables: Tables) -> list[Source]:
         is_part = entries[0][0].path != named.path or os.path.basename(path).startswith("part-")
         found = (s for entry in entries for s in _files_at(*entry, is_part, tables, scratch))
         return list({source.name: source for source in found}.values())  # `**` matches overlap
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
         hint = " For a plain-HTTP server, add scheme=http." if "SSL" in str(error) else ""
         raise RanklensError(f"{named.name} cannot be read: {error}{hint}") from None
 
@@ -137,15 +137,14 @@ def _from_memory(item: Any, scratch: Location) -> Source:
     if hasattr(type(item), "scan_batches"):
         item = item.to_reader()
     if isinstance(item, pa.RecordBatchReader):
-        return _copied(item, "the stream", scratch)
+        return _copy(batches.spooled(item, scratch), "the stream")
     table = _as_table(item)
     return Source("the table", table.get_total_buffer_size(), batches.of_table(table))
 
 
-def _copied(reader: pa.RecordBatchReader, name: str, scratch: Location) -> Source:
-    with scratch_file(scratch) as (copy, stream):
-        batches.write_ipc_file(reader, stream)
-    return Source(name, copy.info().size, replace(copy, name=name))
+def _copy(file: Location, name: str) -> Source:
+    """A temporary file, under the name of what it is a copy of."""
+    return Source(name, file.info().size, replace(file, name=name))
 
 
 def _as_table(item: Any) -> pa.Table:
@@ -168,8 +167,7 @@ def _spooled(path: str, scratch: Location) -> Source:
         scratch_file(scratch) as (copy, stream),
     ):
         shutil.copyfileobj(pipe, stream, 1 << 20)
-    name = "standard input" if path == "-" else path
-    return Source(name, copy.info().size, replace(copy, name=name))
+    return _copy(copy, "standard input" if path == "-" else path)
 
 
 def _is_marker(name: str) -> bool:
@@ -198,7 +196,7 @@ def _is_data(info: fs.FileInfo) -> bool:
         return False
     if info.is_file:
         return bool(info.size or info.path.endswith(_NEVER_EMPTY))
-    return bool(info.type == fs.FileType.NotFound)
+    return listing.is_dead(info)
 
 
 def _file(location: Location, info: fs.FileInfo, is_part: bool) -> Source:
@@ -218,8 +216,7 @@ def _file(location: Location, info: fs.FileInfo, is_part: bool) -> Source:
 
 def _delta_sources(delta: Delta, folder: Location, scratch: Location) -> list[Source]:
     if delta.needs_scan:
-        with delta.scan(folder) as reader:
-            return [_copied(reader, folder.name, scratch)]
+        return [_copy(delta.copy(folder, scratch), folder.name)]
     return [
         Source(file.name, size, file, partition_of(file) | partition, schema=delta.schema)
         for file, size, partition in delta.files_in(folder)
