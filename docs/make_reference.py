@@ -15,7 +15,15 @@ from ranklens.io.columns.roles import ROLE_NAMES
 from ranklens.options import ALL, flag
 from ranklens.options.commands import COMMANDS, specs_of
 from ranklens.options.keywords import with_keywords
-from ranklens.results import base, diagnosis, estimates, judgments, propensities, simulation
+from ranklens.results import (
+    backtests,
+    base,
+    diagnosis,
+    estimates,
+    judgments,
+    propensities,
+    simulation,
+)
 
 ROWS = {
     "log": (base.LogSize, "What was used, after filters and duplicates."),
@@ -62,6 +70,15 @@ ROWS = {
         propensities.Eta,
         "Of `propensity`: the best power law and the test of its fit. With `--by`, `eta` is null.",
     ),
+    "trust_bias, trust_biases[]": (
+        propensities.TrustBias,
+        "Of `propensity --arm`, where it finds any. With `--by`, `trust_bias` is null.",
+    ),
+    "backtests[]": (
+        backtests.Backtest,
+        "Of `backtest`. Lifts are fractions. `gap` is the prediction's error, as a share of the "
+        "arm's covered reward. `agrees` is null if the log cannot tell.",
+    ),
     "grades[]": (judgments.Grade, "Of `judgments`."),
     "truth[]": (
         simulation.Truth,
@@ -80,7 +97,9 @@ OTHER_KEYS = {
         "The counts below. Also `bad_impressions_by_reason`, and per candidate "
         "`missing_impressions` and `unranked_rows`."
     ),
-    "verdict": "Of `compare`: the worst verdict, which sets the exit code.",
+    "verdict": "Of `compare`: the worst verdict, which sets the exit code. Of `backtest`: "
+    "`agrees`, `disagrees` or `inconclusive`.",
+    "basis": "Of `propensity`: `randomised` or `observed`.",
     "findings": "Of `diagnose`: sentences.",
     "files, next_command": "What `simulate` or `judgments` wrote, and the command to try next.",
 }

@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, Any
 from ranklens.errors import RanklensError
 
 if TYPE_CHECKING:
-    from ranklens.api import compare, diagnose, estimate, judgments, propensity, simulate
+    from ranklens.api import backtest, compare, diagnose, estimate, judgments, propensity, simulate
+    from ranklens.results.backtests import BacktestResult
     from ranklens.results.estimates import Comparison, Estimate, Result
     from ranklens.results.propensities import PropensityResult
     from ranklens.results.simulation import SimulationResult
 
 __version__ = "0.1.0"
 __all__ = [
-    "Comparison", "Estimate", "PropensityResult", "RanklensError", "Result", "SimulationResult",
-    "compare", "diagnose", "estimate", "judgments", "propensity", "simulate",
+    "BacktestResult", "Comparison", "Estimate", "PropensityResult", "RanklensError", "Result",
+    "SimulationResult",
+    "backtest", "compare", "diagnose", "estimate", "judgments", "propensity", "simulate",
 ]  # fmt: skip
 
 

@@ -13,6 +13,7 @@ import pyarrow
 from numpy.typing import ArrayLike
 
 from ranklens.commands.dispatch import call
+from ranklens.results.backtests import BacktestResult
 from ranklens.results.estimates import Result
 from ranklens.results.propensities import PropensityResult
 from ranklens.results.simulation import SimulationResult
@@ -339,6 +340,68 @@ def propensity(
         RanklensError: On bad input, a bad value or an unknown keyword.
     """
     return cast(PropensityResult, call("propensity", locals()))
+
+
+def backtest(
+    log: Many[Path | Table], *, eta: float | None = None,
+    propensities: Path | ArrayLike | PropensityResult | None = None, confidence: float = 0.95,
+    by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
+    arm: str | None = None, control: str | None = None, column: Named[str] = (),
+    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
+    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
+    padding: str | None = None, names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
+    **unknown: Never,
+) -> BacktestResult:
+    """Would the control's log have predicted this A/B test?
+
+    Its exit code is 0 if every arm agrees with its prediction, 1 if one does not, 3 if the log
+    cannot tell, and 2 on any error.
+
+    Args:
+        log: The click log: a file, folder, glob or URL, a saved summary, a pyarrow, pandas or
+            Polars table, a pyarrow Dataset or RecordBatchReader, or a list of them.
+        eta (X): Users look at position r with chance r^-X, its propensity.
+        propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
+            as `ranklens propensity --output` writes.
+        confidence (P): The level of the intervals. Default: 0.95.
+        by (COLUMN): Also report each value of this column, or each day.
+        click_model: pbm (default): looking depends on position alone. cascade: users read down and
+            may stop after a reward; `propensities` then gives their chance of going on.
+        arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
+            as an A/B test. Position bias is then measured between the arms, with trust bias.
+        control (VALUE): The arm whose log predicts the others. Default: one named control,
+            baseline, production or prod, or else the first in order.
+        column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
+            user, time, propensity, logging_probability, page, rewarded, record or count. Also
+            run.ROLE= and events.ROLE=; ROLE= turns one off.
+        rewards (LABEL=X,...): What labels are worth: view=0,click=1,buy=10.
+        events (PATH): Take rewards from these files, joined on impression and document.
+        window (TIME): Count only events this soon after their impression: 90s, 30m, 2h, 7d.
+        zero_based (COLUMN): This position, page or rank column starts at 0.
+        page_size (N): Positions restart on each page of N results.
+        padding (ID): The document id that fills up short lists in logs and runs. Its rows are
+            dropped.
+        names (A,B,...): The columns of a log with no header.
+        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
+            propensities files. Default: utf-8.
+        allow_gaps: Missing positions held other content, not rows that were sampled away.
+        skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
+        where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
+            <=, > or >=. events.COLUMN picks events.
+        max_rewards (N): Leave out impressions with more than N rewarded rows, as crawlers make.
+        depth (N): Treat rows below position N as not shown.
+        force: Replace an output file even if it is of another kind.
+        jobs (N): Cores to use. Default: all, within a container's limits.
+        scheduler (ADDRESS): Do the work on this Dask cluster.
+        temp_dir (FOLDER): Where temporary files go. A cluster's workers must all reach it.
+
+    Raises:
+        RanklensError: On bad input, a bad value or an unknown keyword.
+    """
+    return cast(BacktestResult, call("backtest", locals()))
 
 
 def judgments(

@@ -48,6 +48,14 @@ COMMANDS = {
         module="propensity",
         result="ranklens.results.propensities.PropensityResult",
     ),
+    "backtest": Command(
+        "Would the control's log have predicted this A/B test?\n\nIts exit code is 0 if every "
+        "arm agrees with its prediction, 1 if one does not, 3 if the log cannot tell, and 2 on "
+        "any error.",
+        "ranklens backtest ab_test.parquet --arm arm --propensities propensities.csv",
+        module="backtest",
+        result="ranklens.results.backtests.BacktestResult",
+    ),
     "judgments": Command(
         "Relevance labels from clicks: a grade for each query and document.",
         "ranklens judgments clicks.parquet --output judgments.csv",

@@ -16,6 +16,10 @@ class FittingOptions(Declared):
         str, "COLUMN", "The column that names each impression's arm in a randomised experiment, "
         "such as an A/B test. Position bias is then measured between the arms, with trust bias.",
         BIAS)
+    control: str | None = option(
+        str, "VALUE", "The arm whose log predicts the others. Default: one named control, "
+        "baseline, production or prod, or else the first in order.",
+        BIAS, commands=("backtest",))
     randomized: bool = option(
         bool, "", "The traffic was shown in random order, so position bias can be read from it "
         "without queries or documents.", BIAS, commands=("diagnose", "propensity"))

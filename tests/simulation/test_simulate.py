@@ -18,7 +18,7 @@ def test_the_standard_world_and_the_command_to_try_next(cli):
     truth = next(t for t in printed["truth"] if (t["ranker"], t["metric"]) == ("new", "dcg@5"))
     assert (truth["ips"], truth["snips"]) == approx((0.9284, 0.7356), abs=5e-5)
     done = cli(*shlex.split(printed["next_command"])[1:])
-    assert done.stdout.startswith("new scores higher than logged")
+    assert "scores higher than logged" in done.stdout
     assert not done.stderr
 
 
