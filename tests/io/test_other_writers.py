@@ -200,6 +200,7 @@ def test_json_lines_that_begin_with_an_object_are_not_nested():
         (RUNS["indented"][:-9], "cut off"),
         ('{"1": {"a": {"score": 1}}}', "'a' under '1' has no number"),
         ('{"1": {"a": "high"}}', "query '1', document 'a'"),
+        ('// note\n{"query": 1, "doc_id": [2]}\n', "line 1: not a whole JSON"),
         ("# note\n1 Q0 a 1 0.5 t\n1 Q0 b 2 x t\n", "line 3"),
         ("1 Q0 a 1 0.5 t\n1 Q0 iphone 12 2 0.4 t\n", "line 2: 7 fields"),
     ],

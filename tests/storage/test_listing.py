@@ -36,6 +36,7 @@ def names(path):
     ],
 )
 def test_globs(pattern, hours):
+    assert names(Location.of(pattern)) == names(pattern)
     assert names(pattern) == [f"log/hour={hour}/a.parquet" for hour in hours]
 
 

@@ -4,6 +4,7 @@ The format comes from the first bytes and never from the name, as pipes and ware
 often have no suffix.
 """
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,8 @@ from ranklens.io.formats.sources import Source
 from ranklens.io.formats.text import TextFile
 from ranklens.storage.locations import Location
 
+# With a comment or a Markdown fence above it too, which the JSON reader then refuses by its line.
+_JSON = re.compile(rb'\s*(?:[{\[]|(?:#|//|```).*\n\s*\{")')
 _OTHER_FORMATS = {
     b"PK\x03\x04": "a ZIP archive or Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -80,7 +83,7 @@ def _text_reader(source: Source, text: TextFile, dialect: Dialect) -> Reader:
     if (dialect.trec or dialect.qrels) and is_nested(text.head):
         return NestedJsonReader(source, text, "rating" if dialect.qrels else "score")
     text.limit_line(len(text.head.partition(b"\n")[0]))
-    if text.head.lstrip().startswith((b"{", b"[")) and not dialect.names:
+    if _JSON.match(text.head) and not dialect.names:
         return JsonLinesReader(source, text, dialect)
     return DelimitedReader(source, text, dialect)
 

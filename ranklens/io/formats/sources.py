@@ -65,8 +65,9 @@ def find_sources(given: Iterable[Any], scratch: Location) -> list[Source]:
     sources, tables = [], Tables()
     for item in given:
         found = _sources_of(item, scratch, tables)
-        if not found and not _is_marker(os.path.basename(str(item))):
-            raise RanklensError(f"{item} holds no data files.")
+        name = item.name if isinstance(item, Location) else item
+        if not found and not _is_marker(os.path.basename(name)):
+            raise RanklensError(f"{name} holds no data files.")
         sources += found
     if not sources:
         raise RanklensError("No input was given. Name a file, a folder, or - for standard input.")
@@ -111,17 +112,24 @@ def without_repeats(sources: list[Source], by_content: bool) -> list[Source]:
 
 
 def _sources_of(item: Any, scratch: Location, tables: Tables) -> list[Source]:
+    if isinstance(item, Location):
+        return _found_at(item, scratch, tables)
     if not isinstance(item, str | os.PathLike):
         return [_from_memory(item, scratch)]
     path = os.fspath(item)
     if path == "-" or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))):
         return [_spooled(path, scratch)]
-    named = Location.of(path)
+    return _found_at(Location.of(path), scratch, tables)
+
+
+def _found_at(named: Location, scratch: Location, tables: Tables) -> list[Source]:
     try:
         entries = listing.matches(named)
         if not entries:
             raise RanklensError(f"{named.name}: no such file or folder.")
-        is_part = entries[0][0].path != named.path or os.path.basename(path).startswith("part-")
+        is_part = entries[0][0].path != named.path or os.path.basename(named.path).startswith(
+            "part-"
+        )
         found = (s for entry in entries for s in _files_at(*entry, is_part, tables, scratch))
         return list({source.name: source for source in found}.values())  # `**` matches overlap
     except (OSError, UnicodeError) as error:
