@@ -1,0 +1,147 @@
+"""`judgments`: one pass to sums per query and document, then a prior, grades and a file."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
+
+from ranklens.click_models.given import given_model
+from ranklens.collectors.traffic import TrafficCollector
+from ranklens.commands.session import Request, Session, session_for
+from ranklens.commands.summaries import split_inputs
+from ranklens.diagnostics import log_health
+from ranklens.diagnostics.notices import Notices, Severity, declare
+from ranklens.engine.tasks import Job
+from ranklens.errors import RanklensError
+from ranklens.io.columns.layout import Needs
+from ranklens.relevance import judgment_files
+from ranklens.relevance.grades import GradeCounts, Grader
+from ranklens.relevance.judgment_files import Qrels, Writer
+from ranklens.relevance.pair_sums import Pairs, PairSums
+from ranklens.results.judgments import Grade, JudgmentsResult
+from ranklens.storage.outputs import Kind, checked_output
+from ranklens.wording import counted, level, share
+
+_TOPICS = Kind("a topics file", lambda file: bool(re.match(rb"\S+\t[^\t\n]+\n", file.head())))
+
+
+def run(request: Request) -> JudgmentsResult:
+    if not request.options.output:
+        raise RanklensError(
+            "judgments needs a file to write, as in --output judgments.csv. Its name may end in "
+            f"{', '.join(judgment_files.WRITERS)}."
+        )
+    return _judge(request, None)
+
+
+def table(request: Request) -> pa.Table:
+    """For the library. What the command would print is in the metadata, under `ranklens`."""
+    kept: list[pa.Table] = []
+    result = _judge(request, kept)
+    return pa.concat_tables(kept).replace_schema_metadata({"ranklens": json.dumps(result.to_dict())})
+
+
+def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
+    options, notices = request.options, Notices()
+    if options.by:
+        raise RanklensError("--by does not apply to judgments. Choose a segment with --where.")
+    with session_for(request, "judgments") as session:
+        output = session.outputs.get("--output")
+        write = judgment_files.writer_for(output) if output else None
+        logs, named = split_inputs(session.sources)
+        if named:
+            raise RanklensError(f"{named[0][0]} is a summary, which holds no documents.")
+        model, described = given_model(options, session.scratch)
+        needs = Needs(
+            roles={} if model.curves else {"propensity": "-c propensity"},
+            lenient_roles=dict.fromkeys(("query", "doc"), "judgments"),
+            labels=tuple(model.key_columns),
+            doc_ids=True,
+        )
+        log = session.open_log(logs, needs, {})
+        job: Job = [partial(TrafficCollector, []), partial(PairSums, model)]
+        collected, stats = session.read(log, job)
+
+        assert collected.aggregates.traffic
+        traffic, counts = collected.aggregates.traffic.of(None), stats.counts
+        if not options.allow_gaps and (sign := log_health.sampling_sign(counts, traffic)):
+            raise RanklensError(sign)
+        log_health.report_reading(notices, counts, traffic)
+        pairs = Pairs.of(collected, session.workers, session.scratch)
+        if not pairs.totals.get("sum:rewards"):
+            raise RanklensError(
+                "No shown row with a query and a document has a reward, so there is nothing to "
+                "grade by. Check -c reward=NAME, -c query=NAME and -c doc=NAME."
+            )
+        grader = Grader.fitted(pairs, options.grades, options.confidence, session.workers)
+        tally = GradeCounts(grader)
+
+        def tables() -> Iterator[pa.Table]:
+            for number, part in enumerate(pairs.parts, 1):
+                if len(judged := grader.table(part, options.min_exposure)):
+                    tally.add(judged)
+                    if kept is not None:
+                        kept.append(judged)
+                    yield judged
+                if request.progress:
+                    request.progress("Writing", number / len(pairs.parts))
+            if not any(grade.pairs for grade in tally.grades()):
+                raise RanklensError(
+                    f"--min-exposure {options.min_exposure:g} leaves out all "
+                    f"{counted(pairs.count, 'pair')}. Lower it, or use a longer log."
+                )
+
+        files = []
+        if output and write:
+            files = [output.name]
+            if isinstance(write, Qrels):
+                write = _qrels_for(session, pairs, files, notices)
+            write(tables(), output)
+        else:
+            list(tables())
+    grades = tally.grades()
+    report_left_out(notices, traffic.total("shown_rows"), pairs, grades)
+    settings = {
+        "columns": log.columns,
+        "propensities": described,
+        "click_model": model.name,
+        "where": list(options.where),
+        "confidence": options.confidence,
+        "grades": options.grades,
+        "min_exposure": options.min_exposure,
+    }
+    return JudgmentsResult(
+        answer=_answer(grades, files, options.confidence),
+        log=log_health.log_size(counts, traffic),
+        settings=settings,
+        grades=grades,
+        files=files,
+        warnings=notices.warnings,
+        notes=notices.notes,
+        counts=log_health.public_counts(counts, traffic),
+    )
+
+
+def _qrels_for(session: Session, pairs: Pairs, files: list[str], notices: Notices) -> Writer:
+    """Adds to `files` the topics file, if one is needed."""
+    unfit = frozenset().union(*session.workers.map(judgment_files.unfit_for_qrels, pairs.parts))
+    if "query" in unfit:
+        topics = judgment_files.topics_beside(session.outputs["--output"])
+        checked_output("The topics file", topics, _TOPICS, session.options.force)
+        files.append(topics.name)
+    report_encoded(notices, unfit)
+    return Qrels(unfit)
+
+
+def _answer(grades: list[Grade], files: list[str], confidence: float) -> str:
+    pairs = sum(grade.pairs for grade in grades)
+    sure = sum(grade.pairs * (grade.sure_share or 0) for grade in grades) / pairs
+    near = sum(grade.pairs * (grade.within_one_share or 0) for grade in grades) / pairs
+    where = f", in {' and '.join(files)}" if files else ""
+    return (
+        f"Graded {counted(pairs, 'pair')} of query and document from 0 to {len(grades) - 1}"
+        f"{where}.\nAt {level(confidence)} confidence, {share(sure)} of the grades are sure, and "
+        f"{share(near)} are off by at most one."
+    )
