@@ -12,11 +12,12 @@ from ranklens.collectors.traffic import TrafficCollector
 from ranklens.commands.session import Request, Session, session_for
 from ranklens.commands.summaries import split_inputs
 from ranklens.diagnostics import log_health
-from ranklens.diagnostics.notices import Notices, Severity, declare
+from ranklens.diagnostics.notices import Notices
 from ranklens.engine.tasks import Job
 from ranklens.errors import RanklensError
 from ranklens.io.columns.layout import Needs
 from ranklens.relevance import judgment_files
+from ranklens.relevance.checks import report_encoded, report_left_out
 from ranklens.relevance.grades import GradeCounts, Grader
 from ranklens.relevance.judgment_files import Qrels, Writer
 from ranklens.relevance.pair_sums import Pairs, PairSums
@@ -40,7 +41,9 @@ def table(request: Request) -> pa.Table:
     """For the library. What the command would print is in the metadata, under `ranklens`."""
     kept: list[pa.Table] = []
     result = _judge(request, kept)
-    return pa.concat_tables(kept).replace_schema_metadata({"ranklens": json.dumps(result.to_dict())})
+    return pa.concat_tables(kept).replace_schema_metadata(
+        {"ranklens": json.dumps(result.to_dict())}
+    )
 
 
 def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
@@ -102,7 +105,8 @@ def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
         else:
             list(tables())
     grades = tally.grades()
-    report_left_out(notices, traffic.total("shown_rows"), pairs, grades)
+    nameless = traffic.total("shown_rows") - pairs.totals["sum:showings"]
+    report_left_out(notices, nameless, pairs.count - sum(grade.pairs for grade in grades))
     settings = {
         "columns": log.columns,
         "propensities": described,

@@ -11,9 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens.arrays import Array
-from ranklens.arrays.rows import as_text
 from ranklens.engine.workers import Workers, pulse
-from ranklens.io.columns.values import id_text
+from ranklens.relevance.ids import strings
 from ranklens.relevance.pair_sums import Pairs
 from ranklens.relevance.shrinkage import Prior, Scale, prior_sums
 from ranklens.results.judgments import Grade
@@ -32,13 +31,6 @@ SCHEMA = pa.schema(
         "grade": pa.int32(),
     }
 )
-
-
-def strings(ids: pa.Array) -> pa.Array:
-    try:
-        return as_text(ids).cast(pa.string())
-    except pa.ArrowInvalid:  # Parquet can hold ids that are not text
-        return pa.array(map(id_text, ids.to_pylist()), pa.string())
 
 
 def rounded(values: Array, digits: int = 6) -> Array:
@@ -64,7 +56,9 @@ class Grader:
         sums = workers.map(partial(_prior_sums, scale), pairs.parts, "Fitting", pairs.count)
         prior = Prior.fitted(np.sum(sums, axis=0), scale)
         counts = workers.map(partial(_histogram, prior), pairs.parts, "Grading", pairs.count)
-        top = _EDGES[np.searchsorted(np.sum(counts, axis=0).cumsum(), (1 - TOP_SHARE) * pairs.count)]
+        top = _EDGES[
+            np.searchsorted(np.sum(counts, axis=0).cumsum(), (1 - TOP_SHARE) * pairs.count)
+        ]
         step = rounded(np.array([top * scale.rate / grades]), 2)
         return Grader(prior, confidence, rounded(step * np.arange(1, grades)))
 

@@ -17,7 +17,8 @@ from ranklens.arrays import Array
 from ranklens.arrays.keys import text_layout
 from ranklens.arrays.rows import changes
 from ranklens.errors import RanklensError
-from ranklens.relevance.grades import SCHEMA, strings
+from ranklens.relevance.grades import SCHEMA
+from ranklens.relevance.ids import respelled, strings
 from ranklens.storage.csv_text import safe_cell
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill
@@ -27,13 +28,6 @@ _IDS = ("query", "doc")
 # Unicode's spaces too. The first pattern is for Arrow, and the second for Python.
 _UNFIT_FOR_QRELS = r"^#|[\pZ\pC]"
 _ENCODED = re.compile(r"^#|[\s\x00-\x1f\x7f-\x9f]")
-
-
-def _respelled(ids: pa.Array, suspect: str, spell: Callable[[str], object]) -> pa.Array:
-    """Only the ids that match `suspect` go through Python."""
-    marked = pc.match_substring_regex(ids, suspect)
-    spelled = pa.array(map(spell, ids.filter(marked).to_pylist()), pa.string())
-    return pc.replace_with_mask(ids, marked, spelled)
 
 
 def _column(table: pa.Table, name: str) -> pa.Array:
@@ -61,7 +55,7 @@ def write_csv(tables: Iterable[pa.Table], output: Location) -> None:
         stream.write(f"{','.join(SCHEMA.names)}\n".encode())
         for table in tables:
             for number, name in enumerate(_IDS):
-                ids = _respelled(_column(table, name), r"^[\pZ'=+\-@]|\pC", safe_cell)
+                ids = respelled(_column(table, name), r"^[\pZ'=+\-@]|\pC", safe_cell)
                 table = table.set_column(number, name, ids)
             arrow_csv.write_csv(table, stream, arrow_csv.WriteOptions(include_header=False))
 
@@ -75,7 +69,7 @@ def write_workbench(tables: Iterable[pa.Table], output: Location) -> None:
         )
         for number, table in enumerate(tables):
             query, doc = (
-                _respelled(_column(table, name), r'["\\\pC]', lambda id: json.dumps(id)[1:-1])
+                respelled(_column(table, name), r'["\\\pC]', lambda id: json.dumps(id)[1:-1])
                 for name in _IDS
             )
             opens = _opens_query(table)
@@ -135,7 +129,7 @@ class Qrels:
         # Nearly every query has a space, so Arrow does those. % goes first, as encoding adds more.
         ids = pc.replace_substring(_column(table, name), "%", "%25")
         ids = pc.replace_substring(ids, " ", "%20")
-        return _respelled(ids, _UNFIT_FOR_QRELS, _percent_encoded)
+        return respelled(ids, _UNFIT_FOR_QRELS, _percent_encoded)
 
 
 Writer = Callable[[Iterable[pa.Table], Location], None]

@@ -1,0 +1,95 @@
+"""What judgments and ratings have to say about themselves."""
+
+from ranklens.diagnostics.notices import Notices, Severity, declare
+from ranklens.relevance.swaps import challengers, incoming_gain
+from ranklens.relevance.to_rate import ToRate
+from ranklens.relevance.valuation import Valuation
+from ranklens.relevance.worth import LEAST_PAIRS
+from ranklens.wording import counted, share
+
+declare(
+    "unjudged",
+    Severity.NOTE,
+    "`judgments` left out rows that lack a query or a document, or pairs below `--min-exposure`.",
+)
+declare("encoded_ids", Severity.NOTE, "Qrels cannot hold some ids, so they are percent-encoded.")
+declare("to_rate", Severity.NOTE, "What `--to-rate` listed, and how much of it needs rating.")
+declare("ratings", Severity.NOTE, "What each rating is worth, and how much the ratings cover.")
+declare(
+    "ratings_refused",
+    Severity.WARNING,
+    "The ratings are not used: too few shown documents have one, or they do not rise with rewards.",
+)
+
+
+def report_left_out(notices: Notices, nameless_rows: float, thin_pairs: int) -> None:
+    if nameless_rows:
+        notices.add(
+            "unjudged", f"Left out {counted(nameless_rows, 'row')} with no query or no document."
+        )
+    if thin_pairs:
+        notices.add("unjudged", f"--min-exposure left out {counted(thin_pairs, 'pair')}.")
+
+
+def report_encoded(notices: Notices, columns: frozenset[str]) -> None:
+    for column in sorted(columns):
+        notices.add(
+            "encoded_ids",
+            f"Qrels cannot hold a space or a leading #, so each {column} is percent-encoded, as in "
+            "red%20dress. Spell it the same way in your runs.",
+        )
+
+
+def report_to_rate(notices: Notices, listed: ToRate, file: str) -> None:
+    if not listed.pairs.count:
+        notices.add(
+            "to_rate",
+            f"{file} is empty: no candidate brings in a document that has an id, was not shown "
+            "and has no rating yet.",
+        )
+        return
+    message = f"Wrote {counted(listed.pairs.count, 'pair')} to {file}, most traffic first."
+    most, nearly_all = listed.covering(0.8), listed.covering(0.95)
+    if most and nearly_all:
+        message += f" The first {most:,} cover 80% of the weight, and the first {nearly_all:,} 95%."
+    elif most:
+        message += f" The first {most:,} cover 80% of the weight."
+    if listed.left_off:
+        message += (
+            f" Left off {counted(listed.left_off, 'lighter pair')}, with "
+            f"{share(1 - listed.pairs['weight'].sum())} of the weight."
+        )
+    notices.add("to_rate", f"{message} Fill in the ratings, and pass the file to --ratings.")
+
+
+def report_ratings(notices: Notices, valuation: Valuation, given: int) -> None:
+    spec = valuation.spec
+    pairs, calibration = valuation.pairs(spec.model), valuation.calibration(spec.model)
+    shown = int((pairs["sum:exposure"] > 0).sum())
+    if not calibration:
+        notices.add(
+            "ratings_refused",
+            f"The ratings are not used. Learning what they are worth takes {LEAST_PAIRS} rated "
+            f"pairs that the log shows, some with a reward, and it shows {shown:,}. --to-rate "
+            "lists such pairs.",
+        )
+        return
+    groups = zip(calibration.worth.ratings, calibration.worth.values, strict=True)
+    worths = ", ".join(f"{value:.2g} at {rating:.3g}" for rating, value in groups)
+    learned = f"Over {counted(shown, 'shown pair')}, the reward per look by rating is {worths}."
+    if not calibration.rises:
+        notices.add(
+            "ratings_refused",
+            f"The ratings are not used, as rewards do not clearly rise with them. {learned} Check "
+            "that higher means better, or rate more of the list from --to-rate.",
+        )
+        return
+    sentences = [f"{pairs.count:,} of {counted(given, 'rated pair')} match the log or a candidate."]
+    for name in challengers(spec):
+        rated = abs(incoming_gain(pairs, name, spec.options.baseline)).sum() / valuation.impressions
+        if total := rated + sum(valuation.unrated(name).values()):
+            sentences.append(
+                f"They cover {share(rated / total)} of the weight of the unshown documents that "
+                f"set {name} apart from {spec.options.baseline}."
+            )
+    notices.add("ratings", " ".join([*sentences, learned]))
