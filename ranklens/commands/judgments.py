@@ -131,12 +131,13 @@ def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
 def _qrels_for(session: Session, pairs: Pairs, files: list[str], notices: Notices) -> Writer:
     """Adds to `files` the topics file, if one is needed."""
     unfit = frozenset().union(*session.workers.map(judgment_files.unfit_for_qrels, pairs.parts))
+    topics = None
     if "query" in unfit:
-        topics = judgment_files.topics_beside(session.outputs["--output"])
-        checked_output("The topics file", topics, _TOPICS, session.options.force)
+        path = re.sub(r"(?i)\.qrels(\?.*)?$", r".topics.tsv\1", session.options.output or "")
+        topics = checked_output("The topics file", path, _TOPICS, session.options.force)
         files.append(topics.name)
     report_encoded(notices, unfit)
-    return Qrels(unfit)
+    return Qrels(unfit, topics)
 
 
 def _answer(grades: list[Grade], files: list[str], confidence: float) -> str:

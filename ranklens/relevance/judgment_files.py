@@ -4,8 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -98,22 +97,18 @@ def unfit_for_qrels(part: Spill) -> set[str]:
     return unfit
 
 
-def topics_beside(qrels: Location) -> Location:
-    renamed = partial(re.sub, r"(?i)\.qrels$", ".topics.tsv")
-    return replace(qrels, path=renamed(qrels.path), name=renamed(qrels.name))
-
-
 @dataclass(frozen=True)
 class Qrels:
     """Lines of `query 0 doc grade`. A topics file gives the text of queries that were encoded."""
 
     encoded: frozenset[str] = frozenset()  # the id columns that are percent-encoded
+    topics: Location | None = None
 
     def __call__(self, tables: Iterable[pa.Table], output: Location) -> None:
         with ExitStack() as files:  # both files appear, or neither
             stream, topics = files.enter_context(output.replacing()), None
-            if "query" in self.encoded:
-                topics = files.enter_context(topics_beside(output).replacing())
+            if self.topics:
+                topics = files.enter_context(self.topics.replacing())
             for table in tables:
                 query, doc = (self._ids(table, name) for name in _IDS)
                 stream.write(_text(query, " 0 ", doc, " ", _column(table, "grade"), "\n"))

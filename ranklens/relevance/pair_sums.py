@@ -22,7 +22,7 @@ from ranklens.summary.aggregates import PartialResult
 
 def trust_offsets(model: ClickModel, curve_index: Array | None, position: Array) -> Array:
     """b/k: what users' trust in position k adds to the attractiveness of whatever stands there."""
-    trust = np.array([getattr(curve, "trust", 0.0) or 0.0 for curve in model.curves] or [0.0])
+    trust = np.array([curve.trust for curve in model.curves] or [0.0])
     return np.asarray(trust[0 if curve_index is None else curve_index] / position)
 
 

@@ -79,7 +79,7 @@ class Calibration:
         """Of Σ gain · worth(rating), from the error of the worths."""
         levels, level = np.unique(ratings, return_inverse=True)
         gains = np.bincount(level, gains)
-        return _jackknife([gains @ self._worth(weight).of(levels) for weight in self._left_out])
+        return _jackknife([float(gains @ self._worth(w).of(levels)) for w in self._left_out])
 
     @property
     def rises(self) -> bool:
@@ -95,7 +95,7 @@ class Calibration:
 
     @cached_property
     def unexplained(self) -> float:
-        """The variance of attractiveness among pairs with one rating, without that of the clicks."""
+        """The variance of attractiveness among pairs with one rating, less the clicks' noise."""
         pairs = self._pairs
         rewards, exposure = pairs["sum:rewards"], pairs["sum:exposure"]
         expected = self.worth.of(self._rating) + pairs["sum:trust"] / exposure
