@@ -37,8 +37,8 @@ class World:
 WORLDS = {
     "few new, good raters": World(alike=0.85, rater_noise=0.5),
     "few new, poor raters": World(alike=0.85, rater_noise=1.0),
-    "many new, good raters": World(alike=0.3, rater_noise=0.5),
-    "many new, poor raters": World(alike=0.3, rater_noise=1.0),
+    "many new, good raters": World(alike=0.45, rater_noise=0.5),
+    "many new, poor raters": World(alike=0.45, rater_noise=1.0),
     "junk, good raters": World(alike=0.7, rater_noise=0.5, junk=0.1),
     "junk, poor raters": World(alike=0.7, rater_noise=1.0, junk=0.1),
     "worse retrieval, better order": World(alike=0.7, rater_noise=1.0, sorts_well=True),
