@@ -34,15 +34,15 @@ def estimate(
     estimator: Many[str] = (), clip: float | None = None, confidence: float = 0.95,
     cluster: Literal["user", "query", "impression"] | None = None, sequential: bool = False,
     horizon: int = 10000, by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
-    arm: str | None = None, column: Named[str] = (),
-    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
-    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
-    padding: str | None = None, names: str | Sequence[str] | None = None,
-    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
-    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
-    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
-    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
-    temp_dir: Path | None = None, **unknown: Never,
+    arm: str | None = None, to_rate: Path | None = None, ratings: Many[Path | Table] = (),
+    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
+    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
+    page_size: int | None = None, padding: str | None = None,
+    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
+    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
+    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
+    force: bool = False, save: Path | None = None, jobs: int | None = None,
+    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """Each ranker's value, and its difference from the logged order.
 
@@ -76,6 +76,10 @@ def estimate(
             may stop after a reward; `propensities` then gives their chance of going on.
         arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
             as an A/B test. Position bias is then measured between the arms, with trust bias.
+        to_rate (FILE): Write, as CSV, the queries and documents whose ratings would decide the
+            verdict.
+        ratings (FILE): Value the documents that a candidate brings in and pushes out by these
+            ratings: the file from `to_rate` filled in, or TREC qrels.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
             user, time, propensity, logging_probability, page, rewarded, record or count. Also
             run.ROLE= and events.ROLE=; ROLE= turns one off.
@@ -118,14 +122,15 @@ def compare(
     confidence: float = 0.95, cluster: Literal["user", "query", "impression"] | None = None,
     sequential: bool = False, horizon: int = 10000, by: Many[str] = (),
     click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
-    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
-    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
-    page_size: int | None = None, padding: str | None = None,
-    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
-    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
-    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
-    force: bool = False, save: Path | None = None, jobs: int | None = None,
-    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
+    to_rate: Path | None = None, ratings: Many[Path | Table] = (), column: Named[str] = (),
+    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
+    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
+    padding: str | None = None, names: str | Sequence[str] | None = None,
+    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """The gate: is a candidate better, no worse, or worse?
 
@@ -167,6 +172,10 @@ def compare(
             may stop after a reward; `propensities` then gives their chance of going on.
         arm (COLUMN): The column that names each impression's arm in a randomised experiment, such
             as an A/B test. Position bias is then measured between the arms, with trust bias.
+        to_rate (FILE): Write, as CSV, the queries and documents whose ratings would decide the
+            verdict.
+        ratings (FILE): Value the documents that a candidate brings in and pushes out by these
+            ratings: the file from `to_rate` filled in, or TREC qrels.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
             user, time, propensity, logging_probability, page, rewarded, record or count. Also
             run.ROLE= and events.ROLE=; ROLE= turns one off.
@@ -408,14 +417,14 @@ def judgments(
     log: Many[Path | Table], *, eta: float | None = None,
     propensities: Path | ArrayLike | PropensityResult | None = None, confidence: float = 0.95,
     by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
-    arm: str | None = None, output: Path | None = None, column: Named[str] = (),
-    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
-    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
-    padding: str | None = None, names: str | Sequence[str] | None = None, encoding: Named[str] = (),
-    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
-    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
-    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
-    **unknown: Never,
+    arm: str | None = None, output: Path | None = None, grades: int = 4, min_exposure: float = 0,
+    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
+    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
+    page_size: int | None = None, padding: str | None = None,
+    names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
+    skip_bad: bool = False, where: Many[str] = (), max_rewards: int | None = None,
+    depth: int | None = None, force: bool = False, jobs: int | None = None,
+    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
 ) -> pyarrow.Table:
     """Relevance labels from clicks: a grade for each query and document.
 
@@ -433,6 +442,8 @@ def judgments(
             as an A/B test. Position bias is then measured between the arms, with trust bias.
         output (FILE): Write the result to this file. Of propensity: the CSV that `propensities`
             reads. Of judgments: .csv, .parquet, .qrels or .json.
+        grades (N): Cut attractiveness into N equal steps, graded from 0. Default: 4.
+        min_exposure (X): Leave out pairs that were looked at fewer than X times. Default: 0.
         column (ROLE=NAME): The column that plays a role: impression, position, reward, query, doc,
             user, time, propensity, logging_probability, page, rewarded, record or count. Also
             run.ROLE= and events.ROLE=; ROLE= turns one off.

@@ -75,8 +75,8 @@ def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
         pairs = Pairs.of(collected, session.workers, session.scratch)
         if not pairs.totals.get("sum:rewards"):
             raise RanklensError(
-                "No shown row with a query and a document has a reward, so there is nothing to "
-                "grade by. Check -c reward=NAME, -c query=NAME and -c doc=NAME."
+                "No shown row with a query has a reward, so there is nothing to grade by. Check "
+                "-c reward=NAME and -c query=NAME."
             )
         grader = Grader.fitted(pairs, options.grades, options.confidence, session.workers)
         tally = GradeCounts(grader)
@@ -147,6 +147,6 @@ def _answer(grades: list[Grade], files: list[str], confidence: float) -> str:
     where = f", in {' and '.join(files)}" if files else ""
     return (
         f"Graded {counted(pairs, 'pair')} of query and document from 0 to {len(grades) - 1}"
-        f"{where}.\nAt {level(confidence)} confidence, {share(sure)} of the grades are sure, and "
-        f"{share(near)} are off by at most one."
+        f"{where}.\nAt {level(confidence)} confidence, the log settles the grade of {share(sure)} "
+        f"of them, and of {share(near)} to within one."
     )

@@ -8,6 +8,7 @@ from ranklens.io.formats.base import Dialect
 from ranklens.io.formats.opening import open_reader
 from ranklens.io.formats.sources import Source
 from ranklens.options import Options
+from ranklens.relevance.rating_files import is_unrated_list
 from ranklens.storage.locations import Location
 from ranklens.storage.outputs import Kind, checked_output
 from ranklens.summary.saved import is_summary
@@ -42,6 +43,7 @@ KINDS = {
     ("--save", None): Kind("a summary", lambda file: is_summary(file.head())),
     ("--output", None): Kind("a fitted table of propensities", _is_propensities),
     ("--output", "judgments"): Kind("a list of judgments", _is_judgments),
+    ("--to-rate", None): Kind("an unrated list from --to-rate", is_unrated_list),
     ("--html", None): Kind("a report of ranklens", _is_report),
 }
 

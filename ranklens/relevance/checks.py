@@ -10,7 +10,7 @@ from ranklens.wording import counted, share
 declare(
     "unjudged",
     Severity.NOTE,
-    "`judgments` left out rows that lack a query or a document, or pairs below `--min-exposure`.",
+    "`judgments` left out rows that lack a query, or pairs below `--min-exposure`.",
 )
 declare("encoded_ids", Severity.NOTE, "Qrels cannot hold some ids, so they are percent-encoded.")
 declare("to_rate", Severity.NOTE, "What `--to-rate` listed, and how much of it needs rating.")
@@ -24,9 +24,7 @@ declare(
 
 def report_left_out(notices: Notices, nameless_rows: float, thin_pairs: int) -> None:
     if nameless_rows:
-        notices.add(
-            "unjudged", f"Left out {counted(nameless_rows, 'row')} with no query or no document."
-        )
+        notices.add("unjudged", f"Left out {counted(nameless_rows, 'row')} with no query.")
     if thin_pairs:
         notices.add("unjudged", f"--min-exposure left out {counted(thin_pairs, 'pair')}.")
 

@@ -32,7 +32,7 @@ def curves_of(propensities: Propensities, rows: Selection) -> Array | None:
 
 
 class PairSums:
-    """One task's share of the pass. It leaves out rows that were not shown, or lack an id."""
+    """One task's share of the pass. It leaves out rows that were not shown, or lack a query."""
 
     def __init__(self, model: ClickModel, scratch: Location) -> None:
         self._model = model
@@ -40,7 +40,7 @@ class PairSums:
 
     def add(self, batch: Batch) -> None:
         assert batch.docs is not None and batch.doc_ids is not None
-        named = (batch.docs != EMPTY_KEY) & batch.per_row(batch.queries != EMPTY_KEY)
+        named = batch.per_row(batch.queries != EMPTY_KEY)
         rows = Selection(batch, np.flatnonzero(named & (batch.position != UNSHOWN)))
         if not len(rows):
             return

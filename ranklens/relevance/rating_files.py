@@ -16,6 +16,7 @@ from ranklens.io.formats.base import Dialect, Reader, Wanted, fold
 from ranklens.io.formats.opening import decoding, open_reader
 from ranklens.io.formats.sources import Source
 from ranklens.relevance.ids import respelled, strings
+from ranklens.storage.locations import Location
 
 _USUAL_NAMES = {
     "query": ("query", "query_id", "qid"),
@@ -65,11 +66,19 @@ def _rated_rows(reader: Reader) -> Iterator[Rows]:
         values = values.astype(np.float64)
         rated = ~np.isnan(values) & (True if empty is None else ~empty)
         cells.reject("reward", rating, rated & (np.abs(values) > 1e9), "is not a rating.")
-        ids = [cells.ids(column, rated) for column in (query, doc)]
+        ids = [cells.ids(query, "query", rated), cells.ids(doc, "doc", rated)]
         cells.raise_first()
         plain = [respelled(strings(own), "^'|%", _unescaped) for own in ids]
         key, plain_key = (pair_keys(mix(id_keys(q)), id_keys(d)) for q, d in (ids, plain))
         yield Rows(key=key, plain=plain_key, rating=values).filter(rated)
+
+
+def is_unrated_list(file: Location) -> bool:
+    """Whether `--to-rate` may replace this file. One that holds a rating is someone's work."""
+    reader = open_reader(Source(file.name, file.info().size, file), Dialect())
+    if reader is None or list(reader.columns) != ["query", "doc", "weight", "rating"]:
+        return False
+    return not any(rows.count for rows in _rated_rows(reader))
 
 
 def _unescaped(id: str) -> str:
