@@ -18,7 +18,7 @@ Item = TypeVar("Item")
 _TONE_ORDER = {"bad": 0, "unsure": 1}
 
 
-def _kept(
+def keep(
     items: Sequence[Item], most: int, urgency: Callable[[Item], Any], which: str
 ) -> tuple[list[Item], str]:
     """The items that sort first by `urgency`, in their own order, and a sentence on the rest."""
@@ -34,7 +34,7 @@ def spans(rows: list[Span], caption: str) -> Spans | None:
     if not rows:
         return None
     top = max(rows, key=lambda row: row.lift)
-    kept, note = _kept(
+    kept, note = keep(
         rows,
         MOST_ROWS,
         lambda row: (row is not top, _TONE_ORDER.get(row.verdict.tone, 2), -abs(row.lift)),
@@ -122,7 +122,7 @@ def trend(result: Result) -> Lines:
         return tone, not loses, -abs(own.goal.lift or 0)
 
     which = "those that lose, and then the largest changes"
-    kept, note = _kept(standings(result), MOST_LINES, urgency, which)
+    kept, note = keep(standings(result), MOST_LINES, urgency, which)
     lines = []
     for own in kept:
         goal = [row for row in own.segments if reward_of(row) == reward_of(own.goal)]
@@ -138,7 +138,7 @@ def measured_curves(result: PropensityResult) -> Lines:
         lines.append(Series(name, positions, values, (low, high)))
     means = {line.name: sum(y or 0 for y in line.y) / len(line.y) for line in lines}
     middle = sorted(means.values())[len(means) // 2]
-    kept, note = _kept(
+    kept, note = keep(
         lines, MOST_LINES, lambda line: -abs(means[line.name] - middle), "the least typical curves"
     )
     cascade = result.settings["click_model"] == "cascade"
@@ -178,7 +178,7 @@ def clipping(result: Result) -> Lines:
         for step in steps[:1]
         for name in step.changes
     ]
-    kept, note = _kept(
+    kept, note = keep(
         lines, MOST_LINES, lambda line: min(y or 0 for y in line.y), "the rankers that lose most"
     )
     caption = "Capping the weights calms the noise, and lowers each ranker by a different amount."

@@ -4,6 +4,7 @@ from functools import singledispatch
 from typing import Any
 
 from ranklens.render import charts, diagnosis_tables, tables
+from ranklens.render.backtests import backtest_page
 from ranklens.render.blocks import Block, Bullets, Page, Section, Text
 from ranklens.render.opening import conditions, gravest_warning, opening
 from ranklens.results.estimates import Result
@@ -44,6 +45,9 @@ def _layout(result: Any) -> Page:
     """A result with no page of its own: its answer, then its rows."""
     first = [*_answer(result), *conditions(result), *gravest_warning(result)]
     return Page("ranklens report", first, [Section("The result", tables.plain_rows(result.rows()))])
+
+
+_layout.register(backtest_page)
 
 
 @_layout.register

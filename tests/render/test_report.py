@@ -61,6 +61,7 @@ def results(tmp_path_factory):
         "log": ranklens.compare(without_day_2, **sweep, **gate, by="day", save=saved),
         "summary": ranklens.compare(saved, **gate),
         "diagnose": ranklens.diagnose(log, **sweep, by="device", movers=2),
+        "backtest": ranklens.backtest(log, arm="arm", eta=1, by="device"),
         "propensity": ranklens.propensity(log, by="device"),
     }
 
@@ -101,7 +102,7 @@ def test_a_report_has_a_title_and_a_date_and_needs_nothing_else(reports):
 
 
 @pytest.mark.parametrize("width", WIDTHS)
-@pytest.mark.parametrize("name", ["log", "summary", "diagnose", "propensity"])
+@pytest.mark.parametrize("name", ["log", "summary", "diagnose", "backtest", "propensity"])
 def test_labels_differ_and_everything_is_in_view(measured, name, width):
     page = measured[f"{name} {width}"]
     assert page["fits"]
@@ -128,6 +129,13 @@ def test_a_sweep_shows_every_lift_in_percent_and_keeps_the_failures(results, mea
     assert lifts["lifts"] == [f"{row.lift:+.1%} {row.verdict}" for row in judged]
     assert set(BAD) < set(trend["names"])
     assert "4 of 12 are left out" in trend["caption"]
+
+
+def test_a_backtest_plots_each_prediction_under_what_was_observed(results, measured):
+    (chart,) = measured["backtest 390"]["charts"]
+    tests = results["backtest"].backtests
+    lifts = [lift for test in tests for lift in (test.observed_lift, test.predicted_lift)]
+    assert [text.split()[0] for text in chart["lifts"]] == [f"{lift:+z.1%}" for lift in lifts]
 
 
 def test_the_theme_follows_the_reader(measured):
