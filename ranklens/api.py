@@ -92,8 +92,8 @@ def estimate(
             dropped.
         names (A,B,...): The columns of a log with no header.
         run_names (A,B,...): The columns of runs with no header.
-        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
-            propensities files. Default: utf-8.
+        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events,
+            propensities or ratings files. Default: utf-8.
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
@@ -188,8 +188,8 @@ def compare(
             dropped.
         names (A,B,...): The columns of a log with no header.
         run_names (A,B,...): The columns of runs with no header.
-        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
-            propensities files. Default: utf-8.
+        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events,
+            propensities or ratings files. Default: utf-8.
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
@@ -274,8 +274,8 @@ def diagnose(
             dropped.
         names (A,B,...): The columns of a log with no header.
         run_names (A,B,...): The columns of runs with no header.
-        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
-            propensities files. Default: utf-8.
+        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events,
+            propensities or ratings files. Default: utf-8.
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
@@ -332,8 +332,8 @@ def propensity(
         padding (ID): The document id that fills up short lists in logs and runs. Its rows are
             dropped.
         names (A,B,...): The columns of a log with no header.
-        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
-            propensities files. Default: utf-8.
+        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events,
+            propensities or ratings files. Default: utf-8.
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
@@ -394,8 +394,8 @@ def backtest(
         padding (ID): The document id that fills up short lists in logs and runs. Its rows are
             dropped.
         names (A,B,...): The columns of a log with no header.
-        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
-            propensities files. Default: utf-8.
+        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events,
+            propensities or ratings files. Default: utf-8.
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,
@@ -455,8 +455,8 @@ def judgments(
         padding (ID): The document id that fills up short lists in logs and runs. Its rows are
             dropped.
         names (A,B,...): The columns of a log with no header.
-        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events or
-            propensities files. Default: utf-8.
+        encoding ([KIND=]NAME): The encoding of text files, or only of the log, run, events,
+            propensities or ratings files. Default: utf-8.
         allow_gaps: Missing positions held other content, not rows that were sampled away.
         skip_bad: Leave out impressions that hold a bad row, up to 1% of them.
         where (CONDITION): Keep the impressions that match 'COLUMN OP VALUE', where OP is =, !=, <,

@@ -8,8 +8,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from ranklens.diagnostics.log_shape import named, report_shape
+from ranklens.diagnostics.lost_rewards import report_lost_rewards, unmatched_events
 from ranklens.diagnostics.notices import Notices, Severity, declare
-from ranklens.errors import RanklensError, listing
+from ranklens.errors import RanklensError, listing, quote
 from ranklens.results.base import LogSize
 from ranklens.summary.table import Table
 from ranklens.wording import counted, share
@@ -19,6 +21,7 @@ COUNTS = {
     "duplicate_files": "files or summaries given again",
     "bad_impressions": "impressions left out by --skip-bad",
     "filtered_impressions": "impressions left out by --where",
+    "filtered_rows": "records of another kind dropped by --where",
     "skipped_files": "files not opened, as --where rules them out",
     "over_max_rewards_impressions": "impressions left out by --max-rewards",
     "open_window_impressions": "impressions whose --window runs past the last event",
@@ -27,6 +30,8 @@ COUNTS = {
     "missing_positions": "positions missing inside impressions",
     "rewarded_impressions": "impressions with a reward",
     "events": "events read",
+    "worthless_events": "events that are worth nothing",
+    "left_out_events": "events of impressions that were left out",
     "unmatched_events": "events that match no shown document",
     "late_events": "events after the --window",
     "early_events": "events long before their impression",
@@ -35,13 +40,14 @@ COUNTS = {
 }
 _LEFT_OUT = (
     "filtered_impressions",
+    "filtered_rows",
     "skipped_files",
     "over_max_rewards_impressions",
     "open_window_impressions",
     "rows_below_depth",
 )
 
-declare("no_rewards", Severity.WARNING, "No impression has a reward.")
+declare("no_rewards", Severity.HOLD, "No impression has a reward.")
 declare("all_rewarded", Severity.WARNING, "Every impression has a reward.")
 declare(
     "sampled_rows",
@@ -53,24 +59,14 @@ declare(
 )
 declare("bad_rows", Severity.WARNING, "`--skip-bad` left out impressions.")
 declare(
-    "unmatched_rewards",
-    Severity.WARNING,
-    "Over 5% of the events or rewarded ids match no shown document.",
-)
-declare(
     "no_final_line_break",
     Severity.WARNING,
     "A text file ends without a line break, in a column that is used.",
 )
 declare(
-    "early_events",
-    Severity.WARNING,
-    "Some events come more than `--window` before their impression.",
-)
-declare(
     "other_columns",
-    Severity.WARNING,
-    "Summaries that were added took a reward or a candidate from different columns.",
+    Severity.HOLD,
+    "Summaries that were added took a reward, events or a candidate from different columns.",
 )
 declare(
     "shared_impressions",
@@ -80,7 +76,6 @@ declare(
 declare(
     "filtered", Severity.NOTE, "What `--where`, `--max-rewards`, `--window` and `--depth` left out."
 )
-declare("events", Severity.NOTE, "How many events were matched, unmatched and late.")
 
 
 def log_size(counts: Mapping[str, int], traffic: Table) -> LogSize:
@@ -91,16 +86,12 @@ def log_size(counts: Mapping[str, int], traffic: Table) -> LogSize:
 
 
 def _reasons(counts: Mapping[str, int]) -> dict[str, int]:
-    return {
-        key.removeprefix("bad:"): count
-        for key, count in sorted(counts.items())
-        if key.startswith("bad:")
-    }
+    return named(Counter(counts), "bad:")
 
 
 def public_counts(counts: Mapping[str, int], traffic: Table) -> dict[str, Any]:
     known = Counter(counts)
-    known["unmatched_events"] = known["events"] - known["matched_events"]
+    known["unmatched_events"] = unmatched_events(known)
     known["unshown_rows"] = round(traffic.total("rows") - traffic.total("shown_rows"))
     known["missing_positions"] = round(
         traffic.total("spanned_positions") - traffic.total("shown_rows")
@@ -111,10 +102,17 @@ def public_counts(counts: Mapping[str, int], traffic: Table) -> dict[str, Any]:
 
 def check_something_left(name: str, counts: Mapping[str, int], traffic: Table | None) -> None:
     """Refuse a log that is empty, or of which `--skip-bad` dropped too much."""
-    for kind in ("impressions", "rewarded_impressions"):
-        label = kind.replace("_", " ")
-        bad = counts.get(f"bad_{kind}", 0)
-        others = traffic.total(kind) if traffic else 0
+    known = Counter(counts)
+    shares = {
+        kind.replace("_", " "): (known[f"bad_{kind}"], traffic.total(kind) if traffic else 0)
+        for kind in ("impressions", "rewarded_impressions")
+    }
+    for guardrail, bad in named(known, "bad_rewarded:guardrail:").items():
+        shares[f"impressions with {quote(guardrail)}"] = (
+            bad,
+            known[f"rewarded:guardrail:{guardrail}"],
+        )
+    for label, (bad, others) in shares.items():
         if bad > 0.01 * (bad + others):
             raise RanklensError(
                 f"{name}: {bad:,} of {bad + others:,.0f} {label} hold a bad row ({_why(counts)}), "
@@ -195,17 +193,11 @@ def report_reading(notices: Notices, counts: Mapping[str, int], traffic: Table) 
             f"--skip-bad left out {counted(known['bad_impressions'], 'impression')} "
             f"({_why(counts)}).",
         )
-    if known["early_events"]:
-        notices.add(
-            "early_events",
-            f"Left out: {counted(known['early_events'], 'event')} from more than the window "
-            "before their impression. Check both sides' time zones.",
-        )
     if counts.get("other_columns"):
         notices.add(
             "other_columns",
-            "These summaries took the reward or a candidate from columns of different names. "
-            "Check that they mean the same.",
+            "These summaries took the reward, the events or a candidate from columns of "
+            "different names. Check that they mean the same.",
         )
     if counts.get("shared_impressions"):
         notices.add(
@@ -222,15 +214,5 @@ def report_reading(notices: Notices, counts: Mapping[str, int], traffic: Table) 
     for key in _LEFT_OUT:
         if known[key]:
             notices.add("filtered", f"{COUNTS[key][0].upper()}{COUNTS[key][1:]}: {known[key]:,}.")
-    filtered = any(known[key] for key in _LEFT_OUT[:2])
-    for kind, noun in (("events", "event"), ("rewarded_ids", "rewarded id")):
-        if total := known[kind]:
-            unmatched, late = known[f"unmatched_{kind}"], known["late_events"]
-            text = f"Of {counted(total, noun)}, {unmatched:,} matched no shown document"
-            text += f" and {late:,} came after the window." if late else "."
-            if unmatched > 0.05 * total and not filtered:
-                notices.add(
-                    "unmatched_rewards", f"{text} Check that both sides spell their ids alike."
-                )
-            else:
-                notices.add("events", text)
+    report_lost_rewards(notices, Counter(counts), traffic)
+    report_shape(notices, Counter(counts), traffic)

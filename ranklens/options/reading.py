@@ -41,8 +41,8 @@ class ReadingOptions(Declared):
     run_names: str | None = option(
         str, "A,B,...", "The columns of runs with no header.", LOG, commands=ESTIMATING)
     encoding: tuple[str, ...] = option(
-        str, "[KIND=]NAME", "The encoding of text files, or only of the log, run, events or "
-        "propensities files. Default: utf-8.", LOG, repeats=True)
+        str, "[KIND=]NAME", "The encoding of text files, or only of the log, run, events, "
+        "propensities or ratings files. Default: utf-8.", LOG, repeats=True)
     allow_gaps: bool = option(
         bool, "", "Missing positions held other content, not rows that were sampled away.", LOG)
     skip_bad: bool = option(
@@ -61,7 +61,7 @@ class ReadingOptions(Declared):
         for scope, _, name in (item.rpartition("=") for item in self.encoding):
             try:
                 "".encode(name)
-                known = scope in ("", "log", "run", "events", "propensities")
+                known = scope in ("", "log", "run", "events", "propensities", "ratings")
             except (LookupError, ValueError):
                 known = False
             if not known:

@@ -18,8 +18,7 @@ from ranklens.io.columns.layout import Layout, LayoutFinder
 
 def count_signs(batch: Batch, finder: LayoutFinder, layout: Layout, counts: Counter[str]) -> None:
     options = finder.options
-    if batch.reward.max() != 1 or batch.reward.dtype.kind == "f":
-        counts["graded_rewards"] += _count(batch.reward.take(batch.rewarded) != 1)
+    counts["graded_rewards"] += _count(batch.reward.take(batch.rewarded) != 1)
     if options.skip_bad:
         for name, reward in batch.guardrails.items():
             counts[f"rewarded:guardrail:{name}"] += _count(batch.per_impression(reward != 0))
