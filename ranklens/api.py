@@ -29,20 +29,22 @@ Named: TypeAlias = T | Sequence[T] | Mapping[str, T | float | None]  # or a dict
 def estimate(
     log: Many[Path | Table], *, score: Named[str] = (), rank: Named[str] = (),
     run: Named[Path | Table] = (), probability: Named[str] = (),
-    missing: Literal["logged", "zero"] | None = None, eta: float | None = None,
-    propensities: Path | ArrayLike | PropensityResult | None = None, metric: Many[str] = (),
-    estimator: Many[str] = (), clip: float | None = None, confidence: float = 0.95,
-    cluster: Literal["user", "query", "impression"] | None = None, sequential: bool = False,
-    horizon: int = 10000, by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
-    arm: str | None = None, to_rate: Path | None = None, ratings: Many[Path | Table] = (),
-    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
-    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
-    page_size: int | None = None, padding: str | None = None,
-    names: str | Sequence[str] | None = None, run_names: str | Sequence[str] | None = None,
-    encoding: Named[str] = (), allow_gaps: bool = False, skip_bad: bool = False,
-    where: Many[str] = (), max_rewards: int | None = None, depth: int | None = None,
-    force: bool = False, save: Path | None = None, jobs: int | None = None,
-    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
+    missing: Literal["logged", "zero", "skip"] | None = None,
+    eta: float | str | tuple[float, float] | None = None,
+    propensities: Path | ArrayLike | PropensityResult | None = None, guardrail: Many[str] = (),
+    metric: Many[str] = (), estimator: Many[str] = (), clip: float | None = None,
+    confidence: float = 0.95, cluster: Literal["user", "query", "impression"] | None = None,
+    sequential: bool = False, horizon: int = 10000, by: Many[str] = (),
+    click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
+    to_rate: Path | None = None, ratings: Many[Path | Table] = (), column: Named[str] = (),
+    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
+    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
+    padding: str | None = None, names: str | Sequence[str] | None = None,
+    run_names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    save: Path | None = None, jobs: int | None = None, scheduler: str | None = None,
+    temp_dir: Path | None = None, **unknown: Never,
 ) -> Result:
     """Each ranker's value, and its difference from the logged order.
 
@@ -50,16 +52,20 @@ def estimate(
         log: The click log: a file, folder, glob or URL, a saved summary, a pyarrow, pandas or
             Polars table, a pyarrow Dataset or RecordBatchReader, or a list of them.
         score ([NAME=]COLUMN): A candidate that orders an impression's rows by this column, highest
-            first.
+            first. A pattern such as lgbm_* gives several.
         rank ([NAME=]COLUMN): A candidate that orders them by this column, lowest first.
-        run ([NAME=]FILE): A candidate given as a ranked list per query or impression.
+        run ([NAME=]FILE): A candidate given as a ranked list per query or impression. A pattern
+            with no NAME gives one for each file.
         probability ([NAME=]COLUMN): A randomised candidate: its chance of putting the row's item in
             the row's slot, as a column or a number. Needs the role logging_probability.
-        missing: Where a candidate ranks nothing: keep the order that was shown (logged) or score 0
-            (zero).
-        eta (X): Users look at position r with chance r^-X, its propensity.
+        missing: Where a candidate ranks nothing: keep the order that was shown (logged), score 0
+            (zero), or leave that traffic out for all (skip).
+        eta (X|LOW..HIGH): Users look at position r with chance r^-X, its propensity. One number is
+            a guess; a range is taken at its word. Default: measured from the log.
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
+        guardrail (NAME[:MARGIN]): Another reward that must be no worse: a column of the log or the
+            events, or an event label. Default margin: that of `margin`.
         metric (NAME@K): dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.
         estimator (NAME): ips (corrected reward per impression), snips (the same as a share of all
             corrected reward) or pooled (ips, with propensities averaged per query and document).
@@ -115,9 +121,11 @@ def estimate(
 def compare(
     log: Many[Path | Table], *, score: Named[str] = (), rank: Named[str] = (),
     run: Named[Path | Table] = (), probability: Named[str] = (),
-    missing: Literal["logged", "zero"] | None = None, eta: float | None = None,
+    missing: Literal["logged", "zero", "skip"] | None = None,
+    eta: float | str | tuple[float, float] | None = None,
     propensities: Path | ArrayLike | PropensityResult | None = None, baseline: str = "logged",
-    margin: str | float = "0", each_segment: bool = False, trust_propensities: bool = False,
+    margin: str | float = "0", each_segment: bool = False, guardrail: Many[str] = (),
+    any: bool = False, trust_propensities: bool = False, allow: Many[str] = (),
     metric: Many[str] = (), estimator: Many[str] = (), clip: float | None = None,
     confidence: float = 0.95, cluster: Literal["user", "query", "impression"] | None = None,
     sequential: bool = False, horizon: int = 10000, by: Many[str] = (),
@@ -141,21 +149,28 @@ def compare(
         log: The click log: a file, folder, glob or URL, a saved summary, a pyarrow, pandas or
             Polars table, a pyarrow Dataset or RecordBatchReader, or a list of them.
         score ([NAME=]COLUMN): A candidate that orders an impression's rows by this column, highest
-            first.
+            first. A pattern such as lgbm_* gives several.
         rank ([NAME=]COLUMN): A candidate that orders them by this column, lowest first.
-        run ([NAME=]FILE): A candidate given as a ranked list per query or impression.
+        run ([NAME=]FILE): A candidate given as a ranked list per query or impression. A pattern
+            with no NAME gives one for each file.
         probability ([NAME=]COLUMN): A randomised candidate: its chance of putting the row's item in
             the row's slot, as a column or a number. Needs the role logging_probability.
-        missing: Where a candidate ranks nothing: keep the order that was shown (logged) or score 0
-            (zero).
-        eta (X): Users look at position r with chance r^-X, its propensity.
+        missing: Where a candidate ranks nothing: keep the order that was shown (logged), score 0
+            (zero), or leave that traffic out for all (skip).
+        eta (X|LOW..HIGH): Users look at position r with chance r^-X, its propensity. One number is
+            a guess; a range is taken at its word. Default: measured from the log.
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
         baseline (NAME): The ranker to beat. Default: logged, the order that was shown.
         margin (X|X%): A loss this small still passes: 1% of the baseline, or an absolute number.
             Default: 0.
         each_segment: Also fail when any `by` segment is worse.
-        trust_propensities: Pass even if a placebo ranker, with all documents tied, beats logged.
+        guardrail (NAME[:MARGIN]): Another reward that must be no worse: a column of the log or the
+            events, or an event label. Default margin: that of `margin`.
+        any: Pass if at least one candidate does, and name the best.
+        trust_propensities: Judge under the given or fitted curve alone, even if a placebo ranker
+            beats logged under it.
+        allow (CODE): Let a candidate pass in spite of the warning with this code.
         metric (NAME@K): dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.
         estimator (NAME): ips (corrected reward per impression), snips (the same as a share of all
             corrected reward) or pooled (ips, with propensities averaged per query and document).
@@ -211,9 +226,11 @@ def compare(
 def diagnose(
     log: Many[Path | Table], *, score: Named[str] = (), rank: Named[str] = (),
     run: Named[Path | Table] = (), probability: Named[str] = (),
-    missing: Literal["logged", "zero"] | None = None, eta: float | None = None,
-    propensities: Path | ArrayLike | PropensityResult | None = None, metric: Many[str] = (),
-    estimator: Many[str] = (), clip: float | None = None, confidence: float = 0.95,
+    missing: Literal["logged", "zero", "skip"] | None = None,
+    eta: float | str | tuple[float, float] | None = None,
+    propensities: Path | ArrayLike | PropensityResult | None = None, baseline: str = "logged",
+    guardrail: Many[str] = (), metric: Many[str] = (), estimator: Many[str] = (),
+    clip: float | None = None, confidence: float = 0.95,
     cluster: Literal["user", "query", "impression"] | None = None, sequential: bool = False,
     horizon: int = 10000, by: Many[str] = (), movers: int | None = None,
     click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
@@ -233,16 +250,21 @@ def diagnose(
         log: The click log: a file, folder, glob or URL, a saved summary, a pyarrow, pandas or
             Polars table, a pyarrow Dataset or RecordBatchReader, or a list of them.
         score ([NAME=]COLUMN): A candidate that orders an impression's rows by this column, highest
-            first.
+            first. A pattern such as lgbm_* gives several.
         rank ([NAME=]COLUMN): A candidate that orders them by this column, lowest first.
-        run ([NAME=]FILE): A candidate given as a ranked list per query or impression.
+        run ([NAME=]FILE): A candidate given as a ranked list per query or impression. A pattern
+            with no NAME gives one for each file.
         probability ([NAME=]COLUMN): A randomised candidate: its chance of putting the row's item in
             the row's slot, as a column or a number. Needs the role logging_probability.
-        missing: Where a candidate ranks nothing: keep the order that was shown (logged) or score 0
-            (zero).
-        eta (X): Users look at position r with chance r^-X, its propensity.
+        missing: Where a candidate ranks nothing: keep the order that was shown (logged), score 0
+            (zero), or leave that traffic out for all (skip).
+        eta (X|LOW..HIGH): Users look at position r with chance r^-X, its propensity. One number is
+            a guess; a range is taken at its word. Default: measured from the log.
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
+        baseline (NAME): The ranker to beat. Default: logged, the order that was shown.
+        guardrail (NAME[:MARGIN]): Another reward that must be no worse: a column of the log or the
+            events, or an event label. Default margin: that of `margin`.
         metric (NAME@K): dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.
         estimator (NAME): ips (corrected reward per impression), snips (the same as a share of all
             corrected reward) or pooled (ips, with propensities averaged per query and document).
@@ -352,7 +374,7 @@ def propensity(
 
 
 def backtest(
-    log: Many[Path | Table], *, eta: float | None = None,
+    log: Many[Path | Table], *, eta: float | str | tuple[float, float] | None = None,
     propensities: Path | ArrayLike | PropensityResult | None = None, confidence: float = 0.95,
     by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
     arm: str | None = None, control: str | None = None, column: Named[str] = (),
@@ -372,7 +394,8 @@ def backtest(
     Args:
         log: The click log: a file, folder, glob or URL, a saved summary, a pyarrow, pandas or
             Polars table, a pyarrow Dataset or RecordBatchReader, or a list of them.
-        eta (X): Users look at position r with chance r^-X, its propensity.
+        eta (X|LOW..HIGH): Users look at position r with chance r^-X, its propensity. One number is
+            a guess; a range is taken at its word. Default: measured from the log.
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
         confidence (P): The level of the intervals. Default: 0.95.
@@ -414,7 +437,7 @@ def backtest(
 
 
 def judgments(
-    log: Many[Path | Table], *, eta: float | None = None,
+    log: Many[Path | Table], *, eta: float | str | tuple[float, float] | None = None,
     propensities: Path | ArrayLike | PropensityResult | None = None, confidence: float = 0.95,
     by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
     arm: str | None = None, output: Path | None = None, grades: int = 4, min_exposure: float = 0,
@@ -431,7 +454,8 @@ def judgments(
     Args:
         log: The click log: a file, folder, glob or URL, a saved summary, a pyarrow, pandas or
             Polars table, a pyarrow Dataset or RecordBatchReader, or a list of them.
-        eta (X): Users look at position r with chance r^-X, its propensity.
+        eta (X|LOW..HIGH): Users look at position r with chance r^-X, its propensity. One number is
+            a guess; a range is taken at its word. Default: measured from the log.
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
         confidence (P): The level of the intervals. Default: 0.95.

@@ -26,6 +26,13 @@ class Metric:
     @staticmethod
     def parse(text: str) -> "Metric":
         match = re.fullmatch(r"(dcg|top|rr|clicks)@([0-9]{1,7})", text.strip().lower())
+        if not match and re.match(r"(ndcg|mrr|map|ap)(?![a-z])", text.strip().lower()):
+            raise RanklensError(
+                f"--metric {quote(text)}: clicks cannot give nDCG, MRR or MAP. Those are not sums "
+                "over documents, so no weighting of clicks is unbiased for them. Use dcg@k for "
+                "nDCG, rr@k for MRR, or top@k for MAP. Or write labels with `ranklens judgments`, "
+                "and compute them from those."
+            )
         if not match or not 1 <= int(match[2]) <= MAX_POSITION:
             raise RanklensError(
                 f"--metric {quote(text)} is not dcg@k, top@k, rr@k or clicks@k, with k from 1 to "

@@ -1,9 +1,9 @@
 """What every click model offers, so that the estimators need not know which one is in use."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import ClassVar
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -44,11 +44,12 @@ class Propensities(ABC):
         return np.asarray(places * len(self.table) + rows.broadcast(self.curve_index))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class ClickModel(ABC):
     """How users look at a list. With several curves, each impression's labels choose one."""
 
     curves: Sequence[Curve] = ()
+    fit: int = 0  # tells one log's own fit from another's, whose errors are independent
     name: ClassVar[str] = "pbm"  # as --click-model spells it
 
     @abstractmethod
@@ -62,7 +63,40 @@ class ClickModel(ABC):
     def fitted(self) -> bool:
         return any(curve.loadings for curve in self.curves)
 
-    def divided_by_parameter(self, impression: Array, terms: Array) -> Array:
+    @property
+    def has_trust_bias(self) -> bool:
+        return any(curve.trust for curve in self.curves)
+
+    @property
+    def by_position(self) -> bool:
+        """Whether a row's position alone gives its weight."""
+        return self.name == "pbm" and len(self.curves) == 1 and not self.key_columns
+
+    def weights_to(self, depth: int) -> Array:
+        """Of a model that is `by_position`: the weight at each position from 0."""
+        values = np.append(0, self.curves[0].to(depth))
+        return np.asarray(np.divide(1, values, np.zeros(len(values)), where=values > 0))
+
+    @property
+    def eta(self) -> float | None:
+        """The power law that is nearest to its curves, on average."""
+        if self.name != "pbm" or not self.curves:
+            return None
+        return float(np.mean([_nearest_eta(curve) for curve in self.curves]))
+
+    def raised(self, power: float) -> Self:
+        return replace(self, curves=[curve.raised(power) for curve in self.curves])
+
+    def with_trust_times(self, factor: float) -> Self:
+        curves = [
+            replace(
+                c, trust=c.trust * factor, trust_loadings=[x * factor for x in c.trust_loadings]
+            )
+            for c in self.curves
+        ]
+        return replace(self, curves=curves)
+
+    def divided_by_parameter(self, impression: Array, terms: list[Array]) -> Iterable[Array]:
         """For each row, the terms that the parameter at its position divides: its own."""
         return terms
 
@@ -92,3 +126,10 @@ class ClickModel(ABC):
                     "with --where."
                 )
         return np.array([numbers[segment] for segment in segments]).take(codes)
+
+
+def _nearest_eta(curve: Curve) -> float:
+    if curve.tail_eta is not None or len(curve.values) < 2:
+        return curve.tail_eta or 0.0
+    decay = np.log(np.arange(1, len(curve.values) + 1))
+    return float(decay @ np.log(curve.values[0] / np.array(curve.values)) / (decay @ decay))

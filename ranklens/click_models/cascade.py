@@ -6,6 +6,8 @@ Guo, Liu and Wang, "Efficient multiple-click models in web search", WSDM 2009. A
 Vardasbi, de Rijke and Markov, "Cascade model-based propensity estimation", SIGIR 2020.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ranklens.arrays import Array, ragged
@@ -27,10 +29,10 @@ class Cascade(ClickModel):
         propensities.table, propensities.curve_index = table, curve_index
         return propensities
 
-    def divided_by_parameter(self, impression: Array, terms: Array) -> Array:
+    def divided_by_parameter(self, impression: Array, terms: list[Array]) -> Iterable[Array]:
         """Those of the rows below it in its impression."""
         starts = ragged.runs_in(impression)
-        running = terms.cumsum(axis=1)
+        running = np.cumsum(terms, axis=1)
         return np.asarray(running[:, np.repeat(starts[1:] - 1, np.diff(starts))] - running)
 
 

@@ -11,12 +11,21 @@ import numpy as np
 from ranklens.arrays import Array
 from ranklens.click_models.base import ClickModel, Propensities
 from ranklens.io.batch import Batch
+from ranklens.io.inputs.curves import Curve
 from ranklens.rankers.selection import Selection
 
 
 class PositionBased(ClickModel):
     def propensities(self, batch: Batch) -> Propensities:
         return CurvePropensities(*self.curves_of(batch))
+
+
+def power_law(eta: float) -> PositionBased:
+    """p_k = k^−η."""
+    return PositionBased([Curve([1.0], eta)])
+
+
+FLAT = power_law(0)
 
 
 class CurvePropensities(Propensities):

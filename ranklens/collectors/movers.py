@@ -1,4 +1,4 @@
-"""The queries that gain and lose most under each candidate, by `ips` on the first metric."""
+"""The queries that gain and lose most under each candidate against the baseline, by `ips`."""
 
 from functools import partial
 
@@ -9,6 +9,7 @@ from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows
 from ranklens.collectors.base import Collector, RankedBatch
 from ranklens.engine.workers import Workers
+from ranklens.estimators.driver import Driver
 from ranklens.estimators.spec import EstimationSpec
 from ranklens.io.columns.values import id_text
 from ranklens.results.diagnosis import Mover
@@ -16,7 +17,7 @@ from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, partitions
 from ranklens.storage.sums import SumWriter, summed
 from ranklens.summary.aggregates import Accumulator
-from ranklens.summary.keys import gain
+from ranklens.summary.keys import GOAL, Weighting
 
 _GAIN = "sum:gain:"
 
@@ -24,17 +25,21 @@ _GAIN = "sum:gain:"
 class MoverSums(Collector):
     def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
         self.spec = spec
+        self._driver = Driver(spec, Weighting(), sums)
         self._by_query = SumWriter(scratch, home="key")
 
     def add(self, ranked: RankedBatch) -> None:
-        batch, ips = ranked.batch, self.spec.estimator("ips")
+        batch, spec, driver = ranked.batch, self.spec, self._driver
         sums = Rows(key=mix(batch.queries), query=batch.ids["query"])
         sums["sum:impressions"] = np.ones(len(batch))
         sums["sum:rewarded"] = ranked.rewarded.per_impression(np.ones(len(ranked.rewarded)))
-        attractiveness = ips.attractiveness(ranked.observed(ips))
-        for name in self.spec.names:
-            factor = ranked.placement(ips.rows).gain_factors[gain(name, self.spec.metric_names[0])]
-            sums[_GAIN + name] = ranked.rows(ips.rows).per_impression(attractiveness * factor)
+        for name in spec.names:
+            rows = ranked.weighted(
+                driver.rows, GOAL, (), driver.assumption.own.get(name, spec.model)
+            )
+            gap = rows.placed.gap(name, spec.options.baseline, spec.metric_names[0])
+            gains = driver.attractiveness(rows) * gap
+            sums[_GAIN + name] = ranked.rows(driver.rows, GOAL).per_impression(gains)
         self._by_query.add(sums)
 
     def finish(self) -> dict[str, Spill]:

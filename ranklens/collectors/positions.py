@@ -1,14 +1,21 @@
 """Sums by position and by weight, from which other clips and curves follow with no second pass."""
 
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 
+from ranklens.arrays import Array
 from ranklens.arrays.ragged import sums_at
+from ranklens.click_models.base import ClickModel
 from ranklens.click_models.position_based import CurvePropensities
 from ranklens.collectors.base import Collector, RankedBatch
-from ranklens.estimators.base import RowSet
-from ranklens.options import PLACEBO
-from ranklens.summary.keys import TableKey
+from ranklens.options import LOGGED
+from ranklens.summary.aggregates import Aggregates
+from ranklens.summary.keys import GOAL, TableKey, gain
 from ranklens.summary.table import Column, Table
+
+_POSITIONS, _CELLS, _LARGEST = TableKey("positions"), TableKey("cells"), TableKey("largest")
 
 
 class Positions(Collector):
@@ -22,20 +29,16 @@ class Positions(Collector):
             rows[0] = 0
         else:
             rows = np.bincount(ranked.shown.position, minlength=size)
+        reward = ranked.reward_of(rewarded, GOAL)
+        rewards = sums_at(rewarded.position, reward, size)
         if isinstance(propensities, CurvePropensities) and propensities.curve_index is None:
             looked_at = rows * np.append(0, propensities.table[0])[:size]
+            corrected = rewards * propensities.largest_weights()[:size]
         else:
             looked_at = sums_at(ranked.shown.position, 1 / ranked.weights(ranked.shown), size)
-        reward = rewarded.take(batch.reward)
-        columns: dict[Column, np.ndarray] = {
-            ("rows",): rows,
-            ("propensity",): looked_at,
-            ("reward",): sums_at(rewarded.position, reward, size),
-            ("corrected",): sums_at(rewarded.position, reward * ranked.weights(rewarded), size),
-        }
-        used = np.flatnonzero(rows)
-        values = np.array(list(columns.values()), float).T[used]
-        self.sums.add(TableKey("positions"), Table("sum", tuple(columns), used, values, False))
+            corrected = sums_at(rewarded.position, reward * ranked.weights(rewarded), size)
+        sums = {"rows": rows, "propensity": looked_at, "reward": rewards, "corrected": corrected}
+        self.sums.add(_POSITIONS, Table.by_key({(name,): own for name, own in sums.items()}))
 
 
 class SumsByWeight(Collector):
@@ -43,17 +46,29 @@ class SumsByWeight(Collector):
 
     def add(self, ranked: RankedBatch) -> None:
         rewarded = ranked.rewarded
-        weights = ranked.weights(rewarded)
-        corrected = rewarded.take(ranked.batch.reward) * weights
-        columns: dict[Column, np.ndarray | None] = {
+        weights, placed = ranked.weights(rewarded), ranked.placement(rewarded, self.spec.model)
+        corrected = ranked.reward_of(rewarded, GOAL) * weights
+        columns: dict[Column, Array | None] = {
             ("rows",): None,
             ("weight",): weights,
             ("reward",): corrected,
         }
-        for term, factor in ranked.placement(RowSet.REWARDED).gain_factors.items():
-            if term.ranker != PLACEBO:
-                columns[term] = corrected * factor
-        cells = ranked.propensities.cells(rewarded, weights)
-        self.sums.add(TableKey("cells"), Table.sums(cells, columns))
-        largest = Table.single("max", {("weight",): weights.max(initial=0)})
-        self.sums.add(TableKey("largest"), largest)
+        for name, metric in product((LOGGED, *self.spec.names), self.spec.metric_names):
+            gap = placed.gap(name, None if name == LOGGED else LOGGED, metric)
+            columns[gain(name, metric)] = corrected * gap
+        self.sums.add(_CELLS, Table.sums(ranked.propensities.cells(rewarded, weights), columns))
+        self.sums.add(_LARGEST, Table.single("max", {("weight",): weights.max(initial=0)}))
+
+
+def weighted_positions(aggregates: Aggregates, model: ClickModel) -> dict[TableKey, Table]:
+    """These tables under the model, if they were gathered under a flat curve."""
+    positions, cells = aggregates.tables[_POSITIONS], aggregates.tables[_CELLS]
+    weights = model.weights_to(int(positions.keys.max()))
+    by_position = positions.values * weights[positions.keys, None] ** np.array([0, -1, 0, 1])
+    by_cell = cells.values * weights[cells.keys, None]
+    by_cell[:, 0] = cells["rows"]
+    return {
+        _POSITIONS: replace(positions, values=by_position),
+        _CELLS: replace(cells, values=by_cell),
+        _LARGEST: Table.single("max", {("weight",): weights[cells.keys].max(initial=0)}),
+    }

@@ -4,14 +4,19 @@ import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.collectors.base import Collector, RankedBatch
+from ranklens.estimators.base import RowSet
 from ranklens.io.batch import Batch
 from ranklens.options import LOGGED
+from ranklens.rankers.ranking import Ranking
 from ranklens.rankers.selection import Selection
 from ranklens.storage.locations import Location
 from ranklens.summary.aggregates import TRAFFIC, Accumulator, PartialResult
 from ranklens.summary.keys import TableKey
 from ranklens.summary.segments import OWN_UNIT, Units, units_in
 from ranklens.summary.table import KEY_BITS, Column, Table
+
+KEPT_TRAFFIC = TableKey("kept traffic")
+"""Under `--missing skip`, until the pass ends. The checks of the log need all of its traffic."""
 
 
 def log_counts(rewarded: Selection, units: Units) -> dict[Column, Array]:
@@ -38,19 +43,39 @@ class Traffic(Collector):
     def add(self, ranked: RankedBatch) -> None:
         units = ranked.units
         counts = log_counts(ranked.rewarded, units)
+        for name in self.spec.rewards[1:]:
+            rewarded = ranked.rows(RowSet.REWARDED, name)
+            reward, of_rewards = ranked.reward_of(rewarded, name), ranked.units_of(rewarded)
+            counts["rewarded_rows", name] = of_rewards.total()
+            counts["reward", name] = of_rewards.total(reward)
+            counts["reward_squared", name] = of_rewards.total(reward * reward)
         for metric, discount in ranked.metrics.items():
             counts["offered", metric] = units.total(ranked.rankings[LOGGED].offered(discount))
             for name in (LOGGED, *self.spec.names):
                 unshown = ranked.rankings[name].unshown(discount)
                 none = np.zeros(units.segment_count)
                 counts["unshown", name, metric] = none if unshown is None else units.total(unshown)
-        self.sums.add(TRAFFIC, Table.per_segment("sum", counts))
+        key = KEPT_TRAFFIC if self.spec.options.missing == "skip" else TRAFFIC
+        self.sums.add(key, Table.per_segment("sum", counts))
         if units.buckets is None:
             keys = np.arange(units.segment_count) << KEY_BITS | OWN_UNIT
             table = Table("sum", (("impressions",),), keys, units.total()[:, None].astype(float))
         else:
             table = Table.sums(units.buckets, {("impressions",): None}, units.segments)
         self.sums.add(TableKey("units"), table)
+
+
+def without_missing(batch: Batch, rankings: dict[str, Ranking], sums: Accumulator) -> Batch | None:
+    """The impressions that every candidate ranks, if any. All of them are counted."""
+    counts = log_counts(
+        Selection(batch, batch.rewarded), Units(np.zeros(len(batch), int), 1, None, 0)
+    )
+    sums.add(TRAFFIC, Table.single("sum", {name: own[0] for name, own in counts.items()}))
+    missing = [own.is_missing for own in rankings.values() if own.is_missing is not None]
+    if not missing:
+        return batch
+    kept = ~np.logical_or.reduce(missing)
+    return batch.keeping(kept) if kept.any() else None
 
 
 class TrafficCollector:

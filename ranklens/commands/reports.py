@@ -1,55 +1,39 @@
-"""The results of `estimate`, `compare` and `diagnose`, from a summary alone."""
+"""The results of `estimate`, `compare` and `diagnose`, from a summary."""
 
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from ranklens import wording
-from ranklens.diagnostics import estimates as cautions
-from ranklens.diagnostics import log_health
-from ranklens.diagnostics.notices import Notices
+from ranklens.diagnostics import estimates, evidence, log_health, rankers
+from ranklens.diagnostics.notices import Notices, waivable
 from ranklens.errors import RanklensError, listing, quote
-from ranklens.estimators.registry import DEFAULTS
-from ranklens.inference import rows, weights
-from ranklens.inference.gate import Gate, Margin, overall, size_of
-from ranklens.inference.intervals import Confidence
-from ranklens.inference.rows import View
+from ranklens.inference import weights
+from ranklens.inference.analysis import Analysis
+from ranklens.inference.gate import Gate
+from ranklens.inference.sentences import basis_in_words, direction_of
 from ranklens.options import LOGGED, Options
-from ranklens.results.estimates import Comparison, Estimate, Result
-from ranklens.summary.summary import Summary
+from ranklens.options.margins import Margin
+from ranklens.propensities.experiment import cheapest_experiment
+from ranklens.results.estimates import Comparison, Result
+from ranklens.summary.keys import GOAL, SHOWN
+
+_GATE_OPTIONS = ("baseline", "margin", "each_segment", "trust_propensities", "any")
 
 
-def view_of(summary: Summary, options: Options, candidates: list[str], metrics: list[str]) -> View:
-    return View(
-        summary,
-        candidates or list(summary.settings.rankers),
-        metrics or summary.settings.metrics,
-        list(dict.fromkeys(map(str.lower, options.estimator or DEFAULTS))),
-        Confidence(1 - options.confidence, options.horizon if options.sequential else None),
-        clipped=summary.settings.clip is not None,
-    )
-
-
-def refuse_sampled(view: View, options: Options) -> None:
-    if sign := _sampling_sign(view, options):
-        raise RanklensError(f"{sign} `ranklens diagnose` reads such a log.")
-
-
-def _sampling_sign(view: View, options: Options) -> str | None:
-    if options.allow_gaps or view.summary.allow_gaps:
-        return None
-    return log_health.sampling_sign(view.summary.counts, view.evidence[0].traffic)
-
-
-def check_gate(
-    options: Options, candidates: list[str], has_segments: bool, eta_assumed: bool
-) -> None:
-    """Refuse what `compare` cannot judge. It can be asked before the log is read."""
-    Margin.parse(options.margin)
+def check_baseline(options: Options, candidates: list[str]) -> None:
     if options.baseline not in (LOGGED, *candidates):
         raise RanklensError(
             f"--baseline {quote(options.baseline)} is not one of the rankers: "
             f"{listing([LOGGED, *candidates])}."
         )
+
+
+def check_gate(options: Options, candidates: list[str], has_segments: bool) -> None:
+    """Refuse what `compare` cannot judge. It can be asked before the log is read."""
+    Margin.parse(options.margin)
     if not set(candidates) - {options.baseline}:
         raise RanklensError(
             "compare needs a candidate besides the baseline. Give one with --score, --rank or "
@@ -57,157 +41,164 @@ def check_gate(
         )
     if options.each_segment and not has_segments:
         raise RanklensError("--each-segment needs segments. Add --by COLUMN.")
-    if eta_assumed:
-        raise RanklensError(
-            "compare does not judge under an assumed position bias. State it with --eta, "
-            "--propensities or -c propensity=COLUMN, also when saving a summary. `ranklens "
-            "propensity` measures it."
+    for code in set(options.allow) - set(known := sorted([*waivable(), "unranked"])):
+        raise RanklensError(f"--allow takes one of {listing(known)}, not {quote(code)}.")
+
+
+@dataclass(frozen=True)
+class Report:
+    analysis: Analysis
+    notices: Notices  # with what the pass over the logs noticed
+    missing_queries: Mapping[str, list[str]] = field(default_factory=dict)
+
+    def estimate(self) -> Result:
+        self._refuse_sampled()
+        self._check()
+        return self._result("estimate", self.analysis.comparisons())
+
+    def compare(self) -> Result:
+        analysis, options = self.analysis, self.analysis.options
+        check_gate(options, analysis.candidates, bool(analysis.summary.settings.by))
+        self._refuse_sampled()
+        evidence.report_margins(self.notices, analysis)
+        self._check()
+        holds = [hold for hold in self.notices.holds if hold.code not in options.allow]
+        gate = Gate(analysis, holds, self._experiment())
+        result = self._result("compare", analysis.comparisons(gate.rows))
+        rows = [row for own in gate.rows.values() for row in own]
+        told = [row for row in rows if row.segment is None or row.verdict == "worse"]
+        told.sort(key=lambda row: (row.verdict != "worse", row.verdict != "inconclusive"))
+        best, tied = gate.best() if options.any else (None, [])
+        settings = {name: getattr(options, name) for name in _GATE_OPTIONS}
+        margins = {name: str(margin) for name, margin in gate.margins.items() if name != GOAL}
+        return replace(
+            result,
+            answer="\n".join(row.explanation or "" for row in told),
+            settings=result.settings
+            | settings
+            | {"allow": list(options.allow), "guardrail_margins": margins},
+            verdict=gate.verdict,
+            verdicts=gate.verdicts,
+            losing_segments=gate.losing_segments(),
+            best=best,
+            tied_with_best=tied,
         )
 
-
-def _result(command: str, view: View, options: Options, notices: Notices) -> Result:
-    summary, traffic = view.summary, view.evidence[0].traffic
-    estimates, comparisons, sensitivity = (
-        rows.estimates(view),
-        rows.comparisons(view),
-        weights.sensitivity(view),
-    )
-    log_health.report_reading(notices, summary.counts, traffic)
-    cautions.report_method(notices, view)
-    cautions.report_noise(notices, view, estimates)
-    cautions.report_coverage(notices, view)
-    if command == "compare":
-        cautions.report_sensitivity(notices, sensitivity)
-    return Result(
-        command,
-        _answer(view, estimates, comparisons),
-        log_health.log_size(summary.counts, traffic),
-        _settings(view, options),
-        estimates,
-        comparisons,
-        notices.warnings,
-        notices.notes,
-        log_health.public_counts(summary.counts, traffic) | _coverage(view),
-        sensitivity,
-    )
-
-
-def estimate_result(view: View, options: Options) -> Result:
-    refuse_sampled(view, options)
-    return _result("estimate", view, options, Notices())
-
-
-def compare_result(view: View, options: Options) -> Result:
-    settings = view.summary.settings
-    check_gate(options, view.candidates, bool(settings.by), settings.eta_assumed)
-    view = replace(view, clipped=False, baseline=options.baseline)
-    refuse_sampled(view, options)
-    notices, total = Notices(), view.evidence[0]
-    base = total.value(total.moments, view.baseline, view.metrics[0]).value
-    if Margin.parse(options.margin).absolute > base / 2 > 0:
-        notices.add(
-            "wide_margin",
-            f"--margin {options.margin} is absolute, and "
-            f"{wording.share(Margin.parse(options.margin).absolute / base)} of the baseline's "
-            f"value. Did you mean {options.margin}%?",
+    def diagnose(self, findings: list[str]) -> Result:
+        analysis, findings = self.analysis, list(findings)
+        if sign := self._sampling_sign():
+            self.notices.add("sampled_rows", sign)
+        self._check()
+        result = self._result("diagnose", analysis.comparisons())
+        stats, codes = weights.weight_stats(analysis), {w.code for w in result.warnings}
+        if stats.count and not codes & {"low_ess", "thin_evidence"}:
+            ess = wording.share(stats.ess / stats.count)
+            findings.append(f"The weights are healthy: ESS is {ess} of the rewarded rows.")
+        if not codes & {"duplicates", "bad_rows", "sampled_rows"}:
+            findings.append("No duplicates, bad rows or signs of sampling were found.")
+        answer = "No fault was found in this log."
+        if codes:
+            count = wording.counted(len(result.warnings), "warning")
+            answer = f"This log needs a look before you trust it: {count}, in the findings below."
+        warnings = [f"Warning: {warning.message}" for warning in result.warnings]
+        return replace(
+            result,
+            answer=answer,
+            weights=stats,
+            positions=weights.position_stats(analysis.summary),
+            clip_ladder=weights.clip_ladder(analysis),
+            findings=[*warnings, *(note.message for note in result.notes), *findings],
         )
-    result = _result("compare", view, options, notices)
-    judged = Gate(
-        view, Margin.parse(options.margin), options.each_segment, options.trust_propensities
-    ).judge()
-    by_row = result.comparison_of() | replace(result, comparisons=judged).comparison_of()
-    worst_first = sorted(judged, key=lambda c: (c.verdict != "worse", c.verdict != "inconclusive"))
-    told = [c.explanation or "" for c in worst_first if c.segment is None or c.verdict == "worse"]
-    gate = {
-        name: getattr(options, name)
-        for name in ("baseline", "margin", "each_segment", "trust_propensities")
-    }
-    return replace(
-        result,
-        answer="\n".join(told),
-        settings=result.settings | gate,
-        comparisons=list(by_row.values()),
-        verdict=overall(judged),
-    )
 
+    def _sampling_sign(self) -> str | None:
+        summary = self.analysis.summary
+        if self.analysis.options.allow_gaps or summary.allow_gaps:
+            return None
+        return log_health.sampling_sign(summary.counts, summary.all_traffic)
 
-def diagnose_result(view: View, options: Options, notices: Notices, checked: list[str]) -> Result:
-    if sign := _sampling_sign(view, options):
-        notices.add("sampled_rows", sign)
-    result = _result("diagnose", view, options, notices)
-    stats, codes = weights.weight_stats(view.summary), {w.code for w in result.warnings}
-    if stats.count and not codes & {"low_ess", "thin_evidence"}:
-        checked = [
-            *checked,
-            f"The weights are healthy: ESS is {wording.share(stats.ess / stats.count)} of the "
-            "rewarded rows.",
-        ]
-    if not codes & {"duplicates", "bad_rows", "sampled_rows"}:
-        checked = [*checked, "No duplicates, bad rows or signs of sampling were found."]
-    answer = "No fault was found in this log."
-    if codes:
-        answer = (
-            "This log needs a look before you trust it: "
-            f"{wording.counted(len(result.warnings), 'warning')}, in the findings below."
+    def _refuse_sampled(self) -> None:
+        if sign := self._sampling_sign():
+            raise RanklensError(f"{sign} `ranklens diagnose` reads such a log.")
+
+    def _check(self) -> None:
+        analysis, notices = self.analysis, self.notices
+        log_health.report_reading(notices, analysis.summary.counts, analysis.summary.all_traffic)
+        estimates.report_method(notices, analysis)
+        if analysis.summary.settings.of_policies:
+            rankers.report_policies(notices, analysis)
+        else:
+            evidence.report_blind_metrics(notices, analysis)
+            # A curve that over-corrects this much explains an impossible rate by itself.
+            if not evidence.report_placebo(notices, analysis):
+                rankers.report_leakage(notices, analysis)
+            rankers.report_coverage(notices, analysis, self.missing_queries)
+            rankers.report_unshown(notices, analysis)
+        estimates.report_noise(notices, analysis)
+
+    def _experiment(self) -> str:
+        summary = self.analysis.summary
+        positions, traffic = summary.table("positions"), summary.table("traffic")
+        rows, rewards = (np.bincount(positions.keys - 1, positions[n]) for n in ("rows", "reward"))
+        eta = summary.settings.curves[GOAL][SHOWN]["eta"]
+        impressions, rewarded = (round(traffic.total(n)) for n in ("impressions", "rewarded_rows"))
+        return cheapest_experiment(
+            rows, rewards, impressions, 1.0 if eta is None else eta, rewarded
         )
-    return replace(
-        result,
-        answer=answer,
-        weights=stats,
-        positions=weights.position_stats(view.summary),
-        clip_ladder=weights.clip_ladder(view),
-        findings=[
-            *(f"Warning: {w.message}" for w in result.warnings),
-            *(n.message for n in result.notes),
-            *checked,
-        ],
-    )
 
-
-def _answer(view: View, estimates: list[Estimate], comparisons: list[Comparison]) -> str:
-    confidence = 1 - view.confidence.alpha
-    if not comparisons:
-        value = "no value" if estimates[0].value is None else f"{estimates[0].value:.4g}"
-        return (
-            f"The logged order scores {value} in {view.metrics[0]}. Add a candidate with --score, "
-            "--rank or --run to compare it."
-        )
-    lines = []
-    for row in comparisons[: len(view.challengers)]:
-        claim = "cannot be told from"
-        if row.ci_low is not None and row.ci_high is not None:
-            claim = (
-                "scores higher than"
-                if row.ci_low > 0
-                else "scores lower than"
-                if row.ci_high < 0
-                else claim
+    def _result(self, command: str, comparisons: list[Comparison]) -> Result:
+        analysis, summary = self.analysis, self.analysis.summary
+        values = analysis.estimates()
+        leading = comparisons[: len(analysis.challengers)]
+        answer = "\n".join(direction_of(row, analysis.options.confidence) for row in leading)
+        if not comparisons:
+            value = "no value" if values[0].value is None else f"{values[0].value:.4g}"
+            answer = (
+                f"The logged order scores {value} in {summary.goal_name} ({analysis.metrics[0]}). "
+                "Add a candidate with --score, --rank or --run to compare it."
             )
-            claim = "scores the same as" if row.ci_low == row.ci_high == 0 else claim
-        lines.append(f"{row.ranker} {claim} {row.baseline}: {size_of(row, confidence)}.")
-    return "\n".join(lines)
+        size = log_health.log_size(summary.counts, summary.table("traffic"))
+        return Result(
+            command=command,
+            answer=answer,
+            log=replace(size, period=summary.period),
+            settings=self._settings(),
+            estimates=values,
+            comparisons=comparisons,
+            warnings=self.notices.warnings,
+            notes=self.notices.notes,
+            counts=log_health.public_counts(summary.counts, summary.all_traffic) | self._coverage(),
+            sensitivity=weights.sensitivity(analysis),
+        )
 
-
-def _settings(view: View, options: Options) -> dict[str, Any]:
-    settings = asdict(view.summary.settings)
-    for curve in (settings["propensities"] or {}).get("curves", ()):
-        curve["fitted"] = bool(curve.pop("loadings", None))
-    return {
-        "columns": view.summary.columns,
-        **settings,
-        "rankers": {name: settings["rankers"][name] for name in view.candidates},
-        "metrics": view.metrics,
-        "estimators": view.estimators,
-        "confidence": options.confidence,
-        "sequential": options.sequential,
-    }
-
-
-def _coverage(view: View) -> dict[str, dict[str, int]]:
-    coverage = None if view.summary.settings.of_policies else view.summary.table("coverage")
-    return {
-        key: {
-            name: round(coverage.total(column, name)) if coverage else 0 for name in view.candidates
+    def _settings(self) -> dict[str, Any]:
+        analysis, options = self.analysis, self.analysis.options
+        settings = asdict(analysis.summary.settings)
+        del settings["curves"]
+        if given := settings["propensities"]:
+            trusted = options.trust_propensities and not given.get("assumed")
+            curves = analysis.summary.settings.curves[GOAL]
+            etas = {name: curves[name]["eta"] for name in analysis.curves(GOAL)}
+            given["description"] = basis_in_words(given, etas, trusted)
+        return {
+            "columns": analysis.summary.columns,
+            **settings,
+            "rankers": {name: settings["rankers"][name] for name in analysis.candidates},
+            "metrics": analysis.metrics,
+            "estimators": analysis.estimators,
+            "reward": analysis.summary.goal_name,
+            "guardrails": analysis.rewards[1:],
+            "confidence": options.confidence,
+            "sequential": options.sequential,
         }
-        for key, column in (("missing_impressions", "missing"), ("unranked_rows", "unranked_rows"))
-    }
+
+    def _coverage(self) -> dict[str, Any]:
+        summary, names = self.analysis.summary, self.analysis.candidates
+        judged, every = summary.table("traffic"), summary.all_traffic
+        counts: dict[str, Any] = {
+            "traffic_share": judged.total("impressions") / every.total("impressions")
+        }
+        for key, column in (("missing_impressions", "missing"), ("unranked_rows", "unranked_rows")):
+            counts[key] = dict.fromkeys(names, 0)
+            if not summary.settings.of_policies:
+                counts[key] = {n: round(summary.table("coverage").total(column, n)) for n in names}
+        return counts

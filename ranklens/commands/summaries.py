@@ -2,9 +2,7 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import asdict, replace
-
-from pyarrow import fs
+from dataclasses import replace
 
 from ranklens.errors import RanklensError
 from ranklens.estimators.spec import EstimationSpec
@@ -15,16 +13,18 @@ from ranklens.io.formats.sources import Source
 from ranklens.io.grouping.read_stats import ALL_FILES, ReadStats
 from ranklens.io.log import Log
 from ranklens.storage.locations import Location
-from ranklens.summary import saved
+from ranklens.summary import merging, saved
 from ranklens.summary.summary import Fingerprint, Summary, brief
 
 _LOG_SUFFIXES = (".parquet", ".csv", ".tsv", ".jsonl", ".gz", ".zst", ".bz2")
 _STRADDLING = 0.05  # a smaller overlap is impressions cut by midnight, not a day read twice
+_MAY_BE_FEWER = ("rankers", "metrics", "estimators", "guardrails")
 _SPELLED = {
     "rankers": "ranker names",
     "where": "--where filters",
     "window_seconds": "--window",
     "estimators": "--estimator",
+    "guardrails": "--guardrail",
     "metrics": "metrics",
     "propensities": "propensities",
     "cluster": "units (--cluster, or the user column)",
@@ -52,21 +52,6 @@ def split_inputs(sources: list[Source]) -> tuple[list[Source], list[tuple[str, S
             else:
                 logs.append(source)
     return logs, summaries
-
-
-def check_replaceable(location: Location) -> None:
-    info = location.info()
-    if location.path.endswith(_LOG_SUFFIXES):
-        raise RanklensError(
-            f"--save {location.name}: a summary is JSON, so give it a name such as day.json."
-        )
-    if (
-        info.type == fs.FileType.File
-        and info.size
-        and not location.path.endswith(".json")
-        and not _is_summary(location)
-    ):
-        raise RanklensError(f"--save {location.name} would overwrite a file that is not a summary.")
 
 
 def _digest(value: object) -> str:
@@ -120,17 +105,19 @@ def _check_stated_columns(spec: EstimationSpec, name: str, summary: Summary) -> 
 def check_stated_options(spec: EstimationSpec, name: str, summary: Summary) -> None:
     """An option that the summary was not made with cannot be applied now."""
     _check_stated_columns(spec, name, summary)
-    options, had = spec.options, asdict(summary.settings)
+    options, had = spec.options, summary.settings.fixed
     asked = replace(spec, cluster=options.cluster or "").settings()
     unstated = {
         "propensities": asked.eta_assumed,
         "metrics": not options.metric,
         "click_model": not options.click_model,
     }
-    for setting, value in asdict(asked).items():
+    if summary.settings.eta_assumed and not (summary.settings.propensities or {}).get("mixed"):
+        had["propensities"] = None  # a curve that is given now cannot take the place of none
+    for setting, value in asked.fixed.items():
         if not value or unstated.get(setting) or value == had[setting]:
             continue
-        if setting in ("rankers", "metrics", "estimators") and set(value) <= set(had[setting]):
+        if setting in _MAY_BE_FEWER and set(value) <= set(had[setting]):
             continue
         raise RanklensError(
             f"{name} was saved with {_spelled(setting)} {brief(had[setting])}, not {brief(value)}. "
@@ -163,7 +150,7 @@ def merge(named: list[tuple[str, Summary]]) -> Summary:
                 "the newer. If ids restart each day, add the day to them: -c "
                 "impression=date,NAME."
             )
-    merged = Summary.merged([summary for _, summary in kept])
+    merged = merging.merged([summary for _, summary in kept])
     return replace(merged, counts=dict(Counter(merged.counts) + noticed))
 
 
@@ -173,5 +160,6 @@ def _overlap(first: Summary, second: Summary) -> float:
 
 def _meaning(summary: Summary) -> dict[str, str]:
     """The columns whose names say what was measured."""
-    telling = ("reward", "events.reward", "score.", "rank.", "probability.")
-    return {role: fold(name) for role, name in summary.columns.items() if role.startswith(telling)}
+    telling = ("reward", "events.reward", "events.event", "score.", "rank.", "probability.")
+    names = {role: fold(name) for role, name in summary.columns.items() if role.startswith(telling)}
+    return names | {"from events": str("events.doc" in summary.columns)}

@@ -1,94 +1,34 @@
-"""How far the estimates can be trusted, in words that say what to do."""
+"""How far the estimates can be trusted: their method, and their noise."""
+
+import numpy as np
 
 from ranklens.diagnostics.notices import Notices, Severity, declare
-from ranklens.errors import listing
-from ranklens.inference.estimator_stats import EstimatorStats
-from ranklens.inference.rows import View, odd_mean_weight, placebo_lift
-from ranklens.options import LOGGED, PLACEBO
-from ranklens.results.estimates import Estimate, Sensitivity
-from ranklens.summary.keys import TableKey, Weighting, gain
-from ranklens.wording import counted, share
+from ranklens.inference.analysis import Analysis
+from ranklens.options import LOGGED
+from ranklens.summary.keys import TableKey, Weighting
+from ranklens.wording import counted
 
-_MEASURE = "Measure the propensities with `ranklens propensity`."
+HOLD, WARNING, NOTE = Severity.HOLD, Severity.WARNING, Severity.NOTE
 
-declare(
-    "low_ess", Severity.WARNING, "The effective sample size is under a tenth of the rewarded rows."
-)
-declare(
-    "thin_evidence",
-    Severity.WARNING,
-    "So few rewards carry a value that its normal interval is unreliable.",
-)
-declare(
-    "placebo",
-    Severity.WARNING,
-    "A ranker with all documents tied beats `logged` at 99.9% confidence.",
-)
-declare(
-    "sensitive",
-    Severity.WARNING,
-    "The difference changes sign with the propensities raised to a power from 0.8 to 1.2.",
-)
-declare(
-    "unshown",
-    Severity.WARNING,
-    "A ranker puts 5% or more of its discount on documents that were not shown.",
-)
-declare(
-    "missing",
-    Severity.WARNING,
-    "A candidate ranks nothing in some impressions and `--missing` was not stated, or in all.",
-)
-declare("unranked", Severity.WARNING, "Some shown rows have an empty or NaN score or rank.")
-declare(
-    "mean_weight", Severity.WARNING, "The weights of a `--probability` candidate do not average 1."
-)
-declare(
-    "blind_metric",
-    Severity.WARNING,
-    "The metric cannot tell one order of the shown rows from another.",
-)
-declare(
-    "wide_margin", Severity.WARNING, "An absolute `--margin` is over half of the baseline's value."
-)
-declare(
-    "few_units",
-    Severity.WARNING,
-    "The intervals rest on fewer than 30 users or queries, or a few of them dominate.",
-)
-declare("eta_assumed", Severity.NOTE, "No propensities were given, so η = 1 is assumed.")
-declare("clipped", Severity.NOTE, "Clipping biases the values.")
-declare("clip_ignored", Severity.NOTE, "`compare` shows and judges unclipped terms.")
-declare("rerank_only", Severity.NOTE, "A candidate knows only the shown rows.")
-declare(
-    "unshown_little",
-    Severity.NOTE,
-    "A ranker puts under 5% of its discount on documents that were not shown.",
-)
-declare(
-    "missing_stated",
-    Severity.NOTE,
-    "A candidate ranks nothing in some impressions, and `--missing` says what then.",
-)
-declare("unlisted", Severity.NOTE, "A run does not list some shown documents.")
-declare(
-    "fitted_propensities",
-    Severity.NOTE,
-    "The intervals include the uncertainty of the fitted propensities.",
-)
-declare("pooled_apart", Severity.NOTE, "`pooled` averages within each of several summaries.")
+declare("eta_assumed", NOTE, "No propensities were given or could be measured, so η = 1 is shown.")
+declare("clipped", NOTE, "Clipping biases the values.")
+declare("clip_ignored", NOTE, "`compare` shows and judges unclipped terms.")
+declare("fitted_propensities", NOTE, "The intervals include the errors of the fitted propensities.")
+declare("own_curves", NOTE, "A candidate changes only part of the traffic, which is fitted alone.")
+declare("pooled_apart", NOTE, "`pooled` averages within each of several summaries.")
 
 
-def report_method(notices: Notices, view: View) -> None:
-    settings = view.summary.settings
+def report_method(notices: Notices, analysis: Analysis) -> None:
+    summary = analysis.summary
+    settings = summary.settings
     if settings.eta_assumed:
+        why = (settings.propensities or {}).get("unmeasured")
         notices.add(
             "eta_assumed",
-            "Position bias is assumed, not given: η = 1, so users look at position r with chance "
-            "1/r. The answer depends on it. Set --eta or --propensities, or measure it with "
-            "`ranklens propensity`.",
+            f"Position bias could not be measured{f': {why}' if why else ''}. Values are shown "
+            "under η = 1, where users look at position r with chance 1/r.",
         )
-    if view.clipped:
+    if analysis.clipped:
         notices.add(
             "clipped",
             f"Weights are clipped at {settings.clip:g}. That biases ips down and snips either "
@@ -99,65 +39,37 @@ def report_method(notices: Notices, view: View) -> None:
             "clip_ignored",
             "These figures are unclipped, since the bias of --clip would tilt the verdict.",
         )
-    if TableKey("gradient", Weighting()) in view.summary.aggregates.tables:
+    if TableKey("fit_errors", Weighting()) in summary.aggregates.tables:
         notices.add(
             "fitted_propensities",
             "The intervals include the uncertainty of the fitted propensities.",
         )
-    if "pooled" in view.estimators and len(view.summary.fingerprints) > 1:
+    curves = [curve for own in settings.curves.values() for curve in own.values()]
+    if apart := [name for name in analysis.candidates if any(name in c["own"] for c in curves)]:
+        notices.add(
+            "own_curves",
+            f"{counted(len(apart), 'candidate')} changed only part of the traffic, where position "
+            "bias may differ, so that part has its own curve.",
+        )
+    if "pooled" in analysis.estimators and len(summary.fingerprints) > 1:
         notices.add(
             "pooled_apart",
             "pooled averages within each summary, so one pass over all their logs would differ a "
             "little.",
         )
-    for name in view.candidates:
-        if (mean := odd_mean_weight(view.summary, name)) is not None:
-            cause = (
-                "Its chances must add up to 1 over a slot's items."
-                if mean > 1
-                else (
-                    "It picks items that the logging policy never shows, so its ips value is too "
-                    "low."
-                )
-            )
-            notices.add(
-                "mean_weight",
-                f"The weights of {name} average {mean:.3g}, where a policy's average 1. {cause}",
-            )
-    for metric in view.metrics:
-        if view.candidates and _is_blind(view, metric):
-            notices.add(
-                "blind_metric",
-                f"{metric} gives every shown position of a list the same discount, so no "
-                "reordering can change it. Choose another --metric.",
-            )
-    for metric in view.metrics:
-        if (lift := placebo_lift(view.summary, metric)) is not None:
-            notices.add(
-                "placebo",
-                f"A placebo ranker, with all documents tied, beats logged by {share(lift)} in "
-                f"{metric}. Unless production is worse than chance, the propensities "
-                f"over-correct, which flatters every candidate. {_MEASURE} Or try a lower --eta.",
-            )
-            break
 
 
-def _is_blind(view: View, metric: str) -> bool:
-    """Whether tying all documents changes nothing, and no candidate has others to offer."""
-    total = view.evidence[0]
-    if not all(map(total.rerank_only, view.candidates)) or not total.traffic.total("rewarded_rows"):
-        return False
-    moments = EstimatorStats(view.summary, "ips").moments
-    placebo = moments.term(gain(PLACEBO, metric))
-    return placebo.value == 0 and moments.std_error(placebo) == 0
+declare("low_ess", WARNING, "The effective sample size is under a tenth of the rewarded rows.")
+declare("thin_evidence", WARNING, "So few rewards carry a value that its interval is unreliable.")
+declare("few_units", WARNING, "The intervals rest on under 30 users or queries, or a few dominate.")
 
 
-def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> None:
-    total = view.evidence[0]
-    rewarded = total.traffic.total("rewarded_rows")
-    if not rewarded:
+def report_noise(notices: Notices, analysis: Analysis) -> None:
+    """None of these holds a pass, since the interval of a difference allows for each."""
+    if not (rewarded := analysis.shared.traffic("rewarded_rows")[0]):
         return
-    ess = min(e.ess for e in estimates if e.segment is None)
+    every = (analysis.stats(estimator=name) for name in analysis.estimators)
+    ess = min(stats.ess(ranker)[0] for stats in every for ranker in analysis.rankers)
     if ess < 0.1 * rewarded:
         notices.add(
             "low_ess",
@@ -165,16 +77,15 @@ def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> Non
             f"for only {ess:,.0f} (ESS). Get more data, or trade noise for bias with --clip or "
             "--depth; `ranklens diagnose` shows what each clip does.",
         )
-    thin = [e for e in view.evidence if e.name == total.name and _is_thin(e, view)]
-    if thin:
-        where = "" if thin[0].segment is None else f" in {counted(len(thin), 'segment')}"
+    if (thin := _is_thin(analysis)).any():
+        where = "" if thin[0] else f" in {counted(thin.sum(), 'segment')}"
         notices.add(
             "thin_evidence",
             f"So few rewards carry the values{where} that their intervals may be too narrow. The "
             "differences' intervals allow for that. More data helps.",
         )
-    if (effective := total.moments.effective_count) and effective < 30:
-        unit = view.summary.settings.cluster
+    if (effective := analysis.shared.unit_counts[0][1]) and effective < 30:
+        unit = analysis.summary.settings.cluster
         notices.add(
             "few_units",
             f"Each {unit} is one unit of evidence, and this log is worth only about "
@@ -183,75 +94,15 @@ def report_noise(notices: Notices, view: View, estimates: list[Estimate]) -> Non
         )
 
 
-def _is_thin(evidence: EstimatorStats, view: View) -> bool:
-    """Few rewards, or one more could move a value by half its standard error."""
-    if min(map(evidence.ess, view.rankers)) < 30:
-        return True
-    moments, metric = evidence.moments, view.metrics[0]
-    for ranker in view.candidates:
-        size = evidence.denominator(moments, ranker).value * moments.count
-        error = moments.std_error(evidence.value(moments, ranker, metric))
-        if (
-            evidence.pseudo_observation(ranker, LOGGED, metric).best
-            > (1.0 if evidence.name == "snips" else 0.5) * error * size
-        ):
-            return True
-    return False
-
-
-def report_coverage(notices: Notices, view: View) -> None:
-    settings, total = view.summary.settings, view.evidence[0]
-    if settings.of_policies:
-        return
-    if rerankers := [name for name in view.candidates if total.reranks(name)]:
-        notices.add(
-            "rerank_only",
-            f"{listing(rerankers)}: judged as a re-ranker of the shown list, which can flatter "
-            "it. To judge more, log the retrieved documents that were not shown too, or give a "
-            "--run.",
-        )
-    coverage = view.summary.table("coverage")
-    for name in view.candidates:
-        if unshown := max(total.unshown_share(name, metric) or 0 for metric in view.metrics):
-            advice = (
-                " Check that the run and the log spell document ids alike."
-                if unshown > 0.99
-                else ""
-            )
-            notices.add(
-                "unshown" if unshown >= 0.05 else "unshown_little",
-                f"{name} puts {share(unshown)} of its discount on documents that were not shown. "
-                f"The log cannot see their worth, so its value is too low.{advice}",
-            )
-        if missing := coverage.total("missing", name):
-            everywhere = missing == coverage.total("impressions")
-            what = {"logged": "it keeps the logged order", "zero": "it scores 0"}.get(
-                settings.missing or "",
-                "the logged order is assumed. Choose with --missing logged or --missing zero",
-            )
-            notices.add(
-                "missing_stated" if settings.missing and not everywhere else "missing",
-                f"{name} ranks nothing in {counted(missing, 'impression')} "
-                f"({share(missing / total.impressions)}); there {what}."
-                + " Check its ids or its column."
-                * everywhere,
-            )
-        if unranked := coverage.total("unranked_rows", name):
-            is_run = settings.rankers[name] == "run"
-            cause = (
-                "does not list" if is_run else f"has an empty or NaN {settings.rankers[name]} for"
-            )
-            notices.add(
-                "unlisted" if is_run else "unranked",
-                f"{name} {cause} {counted(unranked, 'shown row')}, which earn it nothing.",
-            )
-
-
-def report_sensitivity(notices: Notices, sensitivities: list[Sensitivity]) -> None:
-    for found in sensitivities:
-        if near := [power for power in found.sign_flips if 0.8 <= power <= 1.2]:
-            notices.add(
-                "sensitive",
-                f"The difference of {found.ranker} changes sign if the propensities are raised to "
-                f"the power {near[0]:.2f}, so a small error in them would reverse it. {_MEASURE}",
-            )
+def _is_thin(analysis: Analysis) -> np.ndarray:
+    """For each segment: few rewards, or one more could move a value by half its standard error."""
+    stats, metric = analysis.stats(), analysis.metrics[0]
+    thin = np.min([stats.ess(ranker) for ranker in analysis.rankers], axis=0) < 30
+    tolerance = 1.0 if stats.name == "snips" else 0.5
+    for ranker in analysis.candidates:
+        size = (
+            stats.moments.term(stats.estimator.denominator(ranker)).value * stats.moments.count
+        )[0]
+        error = stats.estimate(ranker, metric, analysis.confidence).std_error
+        thin |= stats.extreme(ranker, LOGGED, metric) > tolerance * error * size
+    return np.asarray(thin)

@@ -6,7 +6,7 @@ Each check declares its code beside the function that raises it, and `make refer
 from enum import IntEnum
 from typing import NamedTuple
 
-from ranklens.results.base import Notice
+from ranklens.results.base import Hold, Notice
 
 
 class Severity(IntEnum):
@@ -29,13 +29,26 @@ def declare(code: str, severity: Severity, meaning: str) -> str:
     return code
 
 
+def waivable() -> list[str]:
+    """The codes that `--allow` takes."""
+    return [check.code for check in CHECKS.values() if check.severity is Severity.HOLD]
+
+
 class Notices:
-    """The warnings and notes of one result. A hold is a warning too."""
+    """The warnings and notes of one result. A hold is a warning too, and they come first."""
 
     def __init__(self) -> None:
         self.warnings: list[Notice] = []
         self.notes: list[Notice] = []
+        self.holds: list[Hold] = []
 
-    def add(self, code: str, message: str) -> None:
-        listed = self.notes if CHECKS[code].severity is Severity.NOTE else self.warnings
-        listed.append(Notice(code, message))
+    def add(self, code: str, message: str, ranker: str | None = None, holds: bool = True) -> None:
+        """A hold concerns all candidates, or only `ranker`, or with `holds` off none this time."""
+        severity = CHECKS[code].severity
+        if severity is Severity.NOTE:
+            self.notes.append(Notice(code, message))
+        elif severity is Severity.HOLD and holds:
+            self.warnings.insert(len(self.holds), Notice(code, message))
+            self.holds.append(Hold(code, message, ranker))
+        else:
+            self.warnings.append(Notice(code, message))

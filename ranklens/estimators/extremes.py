@@ -13,7 +13,7 @@ from ranklens.arrays import Array
 from ranklens.estimators.placement import Discounts
 from ranklens.options import LOGGED
 from ranklens.summary.segments import Units
-from ranklens.summary.table import Column, Table
+from ranklens.summary.table import KEY_BITS, Column, Table
 
 Pair = tuple[str, str]
 Bounds = Mapping[tuple[str, str], tuple[Array | float, Array | float]]
@@ -38,30 +38,80 @@ class Extremes:
         self.metrics = metrics
         self.clip = clip
         self._maxima: dict[Column, Array] = {}
+        self._shape: tuple[int, ...] = ()
 
-    def _contests(self, pairs: list[Pair], segments: int) -> Iterator[tuple[str, str, str, Array]]:
+    def _contests(self, pairs: list[Pair], *shape: int) -> Iterator[tuple[Column, Array]]:
+        """Each ranker ahead, ranker behind and metric, with maxima of at least this shape."""
+        self._shape = shape = tuple(map(max, shape, self._shape or shape))
         for pair, metric in product(pairs, self.metrics):
-            for ahead, behind in (pair, pair[::-1]):
-                maxima = self._maxima.get((ahead, behind, metric), np.zeros(0))
-                if len(maxima) < segments:
-                    maxima = np.append(maxima, np.zeros(segments - len(maxima)))
-                    self._maxima[ahead, behind, metric] = maxima
-                yield ahead, behind, metric, maxima
+            for contest in ((*pair, metric), (*pair[::-1], metric)):
+                old = self._maxima.get(contest)
+                if old is None or old.shape != shape:
+                    self._maxima[contest] = np.zeros(shape)
+                    if old is not None:
+                        self._maxima[contest][tuple(map(slice, old.shape))] = old
+                yield contest, self._maxima[contest]
 
-    def meet(self, pairs: list[Pair], discounts: Discounts, weights: Array, units: Units) -> None:
+    def meet(
+        self,
+        pairs: list[Pair],
+        discounts: Discounts,
+        weights: Array,
+        units: Units,
+        at: Array | None = None,
+    ) -> None:
+        """Raise the maxima to those of some rows, which stood `at` these positions."""
         weights = clipped_at(weights, self.clip)
-        for ahead, behind, metric, maxima in self._contests(pairs, units.segment_count):
+        for (ahead, behind, metric), maxima in self._contests(pairs, units.segment_count):
             units.raise_to(maxima, (discounts[ahead, metric] - discounts[behind, metric]) * weights)
 
     def weights_needed(self, pairs: list[Pair], bounds: Bounds, shape: tuple[int, int]) -> Array:
         """For each segment and position, the weight above which a row could beat a maximum."""
         needed = np.full(shape, np.inf)
-        for ahead, behind, metric, maxima in self._contests(pairs, len(needed)):
+        for (ahead, behind, metric), to_beat in self._to_beat(pairs, shape):
             gap = np.maximum(bounds[ahead, metric][1] - bounds[behind, metric][0], 1e-200)
-            np.minimum(needed, (maxima[:, None] * (1 + 1e-12) + 1e-50) / gap, out=needed)
+            np.minimum(needed, (to_beat * (1 + 1e-12) + 1e-50) / gap, out=needed)
         needed[needed >= (self.clip or np.inf)] = np.inf
         return needed
 
-    def table(self) -> Table:
-        segments = max(map(len, self._maxima.values()), default=1)
-        return Table.per_segment("max", {c[:3]: c[3] for c in self._contests(self.pairs, segments)})
+    def _to_beat(self, pairs: list[Pair], shape: tuple[int, int]) -> Iterator[tuple[Column, Array]]:
+        return ((contest, maxima[:, None]) for contest, maxima in self._contests(pairs, shape[0]))
+
+    def table(self) -> Table | None:
+        """None if it met no rows."""
+        if not self._maxima:
+            return None
+        return Table.per_segment("max", dict(self._contests(self.pairs, *self._shape)))
+
+
+class ExtremesByPosition(Extremes):
+    """The largest λ − λ′ at each position or below it, with no weights.
+
+    Under any curve whose weights grow with depth, the extreme is the largest such gap · weight.
+    """
+
+    def meet(
+        self,
+        pairs: list[Pair],
+        discounts: Discounts,
+        weights: Array,
+        units: Units,
+        at: Array | None = None,
+    ) -> None:
+        assert at is not None
+        shape = units.segment_count, int(at.max()) + 1
+        for (ahead, behind, metric), maxima in self._contests(pairs, *shape):
+            gaps = discounts[ahead, metric] - discounts[behind, metric]
+            np.maximum.at(maxima.ravel(), units.segments * maxima.shape[1] + at, gaps)
+            maxima[:] = np.maximum.accumulate(maxima[:, ::-1], axis=1)[:, ::-1]
+
+    def _to_beat(self, pairs: list[Pair], shape: tuple[int, int]) -> Iterator[tuple[Column, Array]]:
+        return ((contest, own[:, : shape[1]]) for contest, own in self._contests(pairs, *shape))
+
+    def table(self) -> Table | None:
+        if not self._maxima:
+            return None
+        maxima = dict(self._contests(self.pairs, *self._shape))
+        segments, positions = np.indices(self._shape).reshape(2, -1)
+        values = np.array([own.ravel() for own in maxima.values()]).T
+        return Table("max", tuple(maxima), segments << KEY_BITS | positions, values)

@@ -1,4 +1,4 @@
-"""Some rows with each ranker's discount on them: the half of a term that no reward enters."""
+"""Some rows as the driver takes them: with each ranker's discount, and under one click model."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from ranklens.arrays import Array, ragged
-from ranklens.options import LOGGED
-from ranklens.summary.keys import Term, gain
+from ranklens.click_models.trust_bias import TrustRewards
+from ranklens.estimators.base import Observed
 from ranklens.summary.segments import Units
 
 Discounts = Mapping[tuple[str, str], Array]
@@ -17,20 +17,20 @@ Discounts = Mapping[tuple[str, str], Array]
 
 @dataclass(frozen=True)
 class Placement:
+    """The half of a term that no reward enters, so that all curves can share it."""
+
     impression: Array  # a number for each row's impression, whose rows are adjacent
     units: Units
     discounts: Discounts
-    # Where the propensities are fitted, the parameter at each row's position. Under clicks@k, also
-    # that at each ranker's place for it.
-    parameters: Mapping[str, Array] = field(default_factory=dict)
+    _gaps: dict[tuple[str, str, str], Array] = field(default_factory=dict)
 
-    @cached_property
-    def gain_factors(self) -> dict[Term, Array]:
-        """Candidates are kept as differences from `logged`, so exactly 0 where they agree."""
-        return {
-            gain(ranker, metric): own if ranker == LOGGED else own - self.discounts[LOGGED, metric]
-            for (ranker, metric), own in self.discounts.items()
-        }
+    def gap(self, ranker: str, other: str | None, metric: str) -> Array:
+        """The ranker's discount, less the other's. It is exactly 0 where they agree."""
+        if other is None:
+            return self.discounts[ranker, metric]
+        if (key := (ranker, other, metric)) not in self._gaps:
+            self._gaps[key] = self.discounts[ranker, metric] - self.discounts[other, metric]
+        return self._gaps[key]
 
     @cached_property
     def _starts(self) -> Array:
@@ -52,3 +52,13 @@ class Placement:
         for total, term in zip(sums, terms, strict=True):
             np.add.at(total, self._groups, term)
         return sums
+
+
+@dataclass(frozen=True)
+class WeightedRows:
+    placed: Placement
+    observed: Observed
+    # Of a fitted model: the parameter at each row's position, under `logged`. For clicks@k, also
+    # that at each candidate's place for the row.
+    parameters: Mapping[str, Array] = field(default_factory=dict)
+    trust: TrustRewards | None = None

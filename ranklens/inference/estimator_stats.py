@@ -1,170 +1,239 @@
-"""What a summary says for one estimator and one segment: values, differences and their spread."""
+"""What a summary says for one estimator, one reward and one curve.
+
+Every array has the whole log as entry 0, and then each segment of `--by`.
+"""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ranklens.arrays import Array
 from ranklens.estimators.base import Estimator
 from ranklens.estimators.registry import estimator_named
-from ranklens.inference.intervals import Linearized, Moments, PseudoObservation
+from ranklens.inference.intervals import (
+    Confidence,
+    Interval,
+    Linearized,
+    Moments,
+    divided,
+    interval,
+)
 from ranklens.options import LOGGED
-from ranklens.results.base import SegmentLabels
-from ranklens.summary.keys import IMPRESSIONS, TableKey, Weighting, gain
+from ranklens.summary.keys import GOAL, IMPRESSIONS, SHOWN, TableKey, Term, Weighting, gain
 from ranklens.summary.moments import over_units
 from ranklens.summary.segments import OWN_UNIT
 from ranklens.summary.summary import Summary
-from ranklens.summary.table import Column, Table
+from ranklens.summary.table import Column
+
+
+@dataclass(frozen=True)
+class SummaryStats:
+    """What all estimators share, each part worked out once."""
+
+    summary: Summary
+    _moments: dict[Weighting, Moments] = field(default_factory=dict)
+    _columns: dict[TableKey, dict[Column, Array]] = field(default_factory=dict)
+    _multipliers: dict[Confidence, Array] = field(default_factory=dict)
+
+    @cached_property
+    def segments(self) -> list[int | None]:
+        count = len(self.summary.aggregates.segments) if self.summary.settings.by else 0
+        return [None, *range(count)]
+
+    def column(self, key: TableKey, *column: str) -> Array:
+        """Its sum or maximum in each segment. 0 if nothing was ever added to the table."""
+        if not (table := self.summary.aggregates.tables.get(key)):
+            return np.zeros(len(self.segments))
+        if key not in self._columns:
+            values = table.by_segment(len(self.summary.aggregates.segments))[: len(self.segments)]
+            self._columns[key] = dict(zip(table.columns, values.T, strict=True))
+        return self._columns[key][column]
+
+    def traffic(self, *column: str) -> Array:
+        return self.column(TableKey("traffic"), *column)
+
+    @cached_property
+    def unit_counts(self) -> list[tuple[float, float | None, float]]:
+        """The units, what any clusters are worth in equal ones, and the impressions."""
+        counts: list[tuple[float, float | None, float]] = []
+        for segment in self.segments:
+            table = self.summary.table("units", segment)
+            sizes, alone = table["impressions"], table.own_keys == OWN_UNIT
+            effective = sizes.sum() ** 2 / (sizes ** np.where(alone, 1, 2)).sum()
+            units = np.where(alone, sizes, 1).sum()
+            counts.append((units, None if alone.all() else effective, sizes.sum()))
+        return counts
+
+    def multiplier(self, confidence: Confidence) -> Array:
+        if confidence not in self._multipliers:
+            found = [confidence.multiplier(*counts) for counts in self.unit_counts]
+            self._multipliers[confidence] = np.array(found)
+        return self._multipliers[confidence]
+
+    def moments(self, weighting: Weighting) -> Moments:
+        if weighting not in self._moments:
+            self._moments[weighting] = self._find_moments(weighting)
+        return self._moments[weighting]
+
+    def _find_moments(self, weighting: Weighting) -> Moments:
+        tables = self.summary.aggregates.tables
+        parts = [tables.get(TableKey(name, weighting)) for name in ("terms", "buckets")]
+        # A pooled estimator has no terms at all if nothing was rewarded.
+        terms = (IMPRESSIONS, *(parts[0] or tables[TableKey("terms", Weighting())]).columns)
+        size, rows = len(terms), []
+        for segment in self.segments if weighting.curve == SHOWN else [None]:
+            own, buckets = (part and part.of(segment) for part in parts)
+            rows.append(over_units(self.summary.table("units", segment), own, buckets, size))
+        merged = np.array([rows])
+        count, mean = merged[..., 0], merged[..., 1 : 1 + size]
+        products = merged[..., 1 + size :].reshape(1, -1, size, size)
+        if weighting.curve != SHOWN:
+            # Only the whole log's spread was kept. A segment's changes in the same proportion.
+            shown = self.moments(weighting._replace(curve=SHOWN)).of(map(Term._make, terms))
+            ratio = divided(products[0, 0].diagonal(), shown.products[0, 0].diagonal())
+            scale = np.sqrt(np.nan_to_num(ratio, nan=1))
+            products = np.hstack([products, shown.products[:, 1:] * np.outer(scale, scale)])
+            totals = [self.column(TableKey("totals", weighting), *term) for term in terms[1:]]
+            count = shown.count
+            mean = np.array([self.traffic("impressions"), *totals]).T / count[..., None]
+        covariance = np.zeros(products.shape)
+        if errors := tables.get(TableKey("fit_errors", weighting)):
+            for number, segment in enumerate(self.segments):
+                found = errors.of(segment).ordered(terms[1:])
+                covariance[0, number, 1:, 1:] = found.T @ found
+        return Moments(terms, count, mean, products, covariance)
 
 
 @dataclass(frozen=True)
 class EstimatorStats:
-    summary: Summary
+    shared: SummaryStats
     name: str = "ips"
     clipped: bool = False
-    segment: int | None = None
+    reward: str = GOAL
+    curve: str = SHOWN
+
+    @property
+    def summary(self) -> Summary:
+        return self.shared.summary
 
     @cached_property
     def estimator(self) -> Estimator:
         return estimator_named(self.name, self.summary.settings.of_policies)
 
     @cached_property
-    def weighting(self) -> Weighting:
-        per_segment = self.estimator.pooled and self.segment is not None
-        return Weighting(self.estimator.terms_of, self.clipped, per_segment)
+    def _weightings(self) -> list[Weighting]:
+        """That of the whole log, then that of the segments if it is another."""
+        whole = Weighting(
+            self.estimator.terms_of, self.clipped, reward=self.reward, curve=self.curve
+        )
+        apart = self.estimator.pooled and self.summary.settings.by
+        return [whole, whole._replace(per_segment=True)] if apart else [whole]
 
-    @property
-    def labels(self) -> SegmentLabels | None:
-        if self.segment is None:
-            return None
-        labels = self.summary.aggregates.segments[self.segment]
-        return dict(zip(self.summary.settings.by, labels, strict=True))
-
-    def _table(self, name: str, weighting: Weighting | None = None) -> Table | None:
-        """None if nothing was ever added to it."""
-        table = self.summary.aggregates.tables.get(TableKey(name, weighting or self.weighting))
-        return table and table.of(self.segment)
-
-    @cached_property
-    def traffic(self) -> Table:
-        return self.summary.table("traffic", self.segment)
-
-    @property
-    def impressions(self) -> int:
-        return round(self.traffic.total("impressions"))
+    def _column(self, name: str, *column: str, **changed: Any) -> Array:
+        keys = [TableKey(name, w._replace(**changed)) for w in self._weightings]
+        whole, segments = (self.shared.column(key, *column) for key in (keys[0], keys[-1]))
+        return np.append(whole[0], segments[1:])
 
     @cached_property
     def moments(self) -> Moments:
-        units, own = self.summary.table("units", self.segment), self._table("terms")
-        terms = (own or self.summary.aggregates.tables[TableKey("terms", Weighting())]).columns
-        size = len(terms) + 1
-        merged = over_units(units, own, self._table("buckets"), size)
-        alone = units.own_keys == OWN_UNIT
-        squared_sizes = float((units["impressions"] ** np.where(alone, 1, 2)).sum())
-        return Moments(
-            columns={term: number for number, term in enumerate((IMPRESSIONS, *terms))},
-            count=float(merged[0]),
-            mean=merged[1 : 1 + size],
-            products=merged[1 + size :].reshape(size, size),
-            effective_count=None if alone.all() else self.impressions**2 / squared_sizes,
-            fit_errors=np.pad(self._fit_errors(terms), ((0, 0), (1, 0))),
-        )
+        whole, *others = map(self.shared.moments, self._weightings)
+        if not others:
+            return whole
+        segments = others[0].of(map(Term._make, whole.terms))
+        joined: dict[str, Any] = {
+            name: np.hstack([getattr(whole, name)[:, :1], getattr(segments, name)[:, 1:]])
+            for name in ("mean", "products", "fit_covariance")
+        }
+        return replace(whole, **joined)
 
-    def _fit_errors(self, terms: tuple[Column, ...]) -> Array:
-        errors = [np.zeros((0, len(terms)))]
-        if gradient := self._table("gradient"):
-            curves = (self.summary.settings.propensities or {})["curves"]
-            places, numbers = np.divmod(gradient.own_keys, len(curves))
-            for number in np.unique(numbers).tolist():
-                if loadings := curves[number].get("loadings"):
-                    own = numbers == number
-                    at_places = np.array(loadings).take(places[own] - 1, axis=0, mode="clip")
-                    errors.append(at_places.T @ gradient.ordered(terms)[own])
-        return np.concatenate(errors)
-
-    def denominator(self, moments: Moments, ranker: str) -> Linearized:
-        return moments.term(self.estimator.denominator(ranker))
+    def terms_of(self, metric: str, *rankers: str) -> list[Term]:
+        """Those that these rankers' values are made of."""
+        gains = [gain(ranker, metric) for ranker in (LOGGED, *rankers)]
+        return gains + [self.estimator.denominator(ranker) for ranker in rankers]
 
     def value(self, moments: Moments, ranker: str, metric: str) -> Linearized:
-        total = moments.term(gain(LOGGED, metric)) + _over_logged(moments, ranker, metric)
-        return total / self.denominator(moments, ranker)
-
-    def difference(self, moments: Moments, ranker: str, baseline: str, metric: str) -> Linearized:
-        if self.estimator.denominator(ranker) != self.estimator.denominator(baseline):
-            return self.value(moments, ranker, metric) - self.value(moments, baseline, metric)
-        gap = _over_logged(moments, ranker, metric) - _over_logged(moments, baseline, metric)
-        _, worst, best = self.pseudo_observation(ranker, baseline, metric)
-        # Rankers that agree on every shown row differ by exactly 0, not by rounding.
-        if not (worst or best) and abs(gap.value) <= 1e-9 * self.typical_reward:
-            gap *= 0
-        return gap / self.denominator(moments, ranker)
-
-    @cached_property
-    def typical_reward(self) -> float:
-        """The size of the reward that a unit of reward most likely belongs to; 1 for clicks."""
-        for traffic in (self.traffic, self.summary.table("traffic")):
-            if traffic.total("reward"):
-                return traffic.total("reward_squared") / traffic.total("reward")
-        return 1.0
-
-    @cached_property
-    def _extremes(self) -> Table | None:
-        return self._table("extremes")
-
-    def pseudo_observation(self, ranker: str, baseline: str, metric: str) -> PseudoObservation:
-        assert self._extremes
-        return PseudoObservation(
-            gain(ranker, metric),
-            worst=-self._extremes.total(baseline, ranker, metric) * self.typical_reward,
-            best=self._extremes.total(ranker, baseline, metric) * self.typical_reward,
+        return total_gain(moments, ranker, metric) / moments.term(
+            self.estimator.denominator(ranker)
         )
 
+    def estimate(self, ranker: str, metric: str, confidence: Confidence) -> Interval:
+        moments = self.moments.of(self.terms_of(metric, ranker))
+        value = self.value(moments, ranker, metric)
+        return interval(moments, value, self.shared.multiplier(confidence))
+
+    def mean(self, term: Term, confidence: Confidence) -> Interval:
+        """Per impression."""
+        moments = self.moments.of([term])
+        mean = moments.term(term) / moments.term(IMPRESSIONS)
+        return interval(moments, mean, self.shared.multiplier(confidence))
+
+    def of_reward(self, name: str) -> Array:
+        """A column of the traffic that each reward has."""
+        return self.shared.traffic(name, *([] if self.reward == GOAL else [self.reward]))
+
     @cached_property
-    def _weights(self) -> Table | None:
-        return self._table("weights")
+    def typical_reward(self) -> Array:
+        """The size of the reward that a unit of reward most likely belongs to; 1 for clicks."""
+        sizes = divided(self.of_reward("reward_squared"), self.of_reward("reward"))
+        return np.asarray(np.nan_to_num(sizes, nan=1.0 if np.isnan(sizes[0]) else sizes[0]))
 
-    def _weight_total(self, name: str, ranker: str) -> float:
-        own = (ranker,) if self.summary.settings.of_policies else ()
-        return self._weights.total(name, *own) if self._weights else 0.0
+    def extreme(self, ahead: str, behind: str, metric: str) -> Array:
+        """The most that one more reward could favour one ranker over the other."""
+        table = self.summary.aggregates.tables[TableKey("extremes", self._weightings[0])]
+        if (ahead, behind, metric) not in table.columns:  # then that by way of `logged` bounds it
+            return self.extreme(ahead, LOGGED, metric) + self.extreme(LOGGED, behind, metric)
+        return np.asarray(self._column("extremes", ahead, behind, metric) * self.typical_reward)
 
-    def ess(self, ranker: str) -> float:
-        squares = self._weight_total("weight_squared", ranker)
-        return self._weight_total("weight", ranker) ** 2 / squares if squares else 0.0
+    def _weight_total(self, name: str, ranker: str) -> Array:
+        return self._column(
+            "weights", name, *([ranker] if self.summary.settings.of_policies else [])
+        )
 
-    def n_clipped(self, ranker: str) -> int:
-        return round(self._weight_total("clipped", ranker))
+    def ess(self, ranker: str) -> Array:
+        total, squares = (self._weight_total(n, ranker) for n in ("weight", "weight_squared"))
+        return np.asarray(np.nan_to_num(divided(total**2, squares)))
 
-    def rerank_only(self, ranker: str) -> bool:
-        return self.reranks(ranker, 0)
+    def n_clipped(self, ranker: str) -> Array:
+        return self._weight_total("clipped", ranker)
 
-    def reranks(self, ranker: str, but_for: float = 0.05) -> bool:
+    def rerank_only(self, ranker: str, but_for: float = 0.0) -> bool:
         """Whether it knows only the shown rows, but for this share of the impressions."""
         if ranker == LOGGED or self.summary.settings.of_policies:
             return False
         coverage = self.summary.table("coverage")
         return coverage.total("knows_unshown", ranker) <= but_for * coverage.total("impressions")
 
-    def unshown_discount(self, ranker: str, metric: str) -> float:
+    def unshown_discount(self, ranker: str, metric: str) -> Array:
         """Summed over the impressions: the discount on places whose document was not shown."""
         if self.summary.settings.of_policies:
-            return 0.0
-        total = self.traffic.total("unshown", ranker, metric)
-        if never_shown := self._table("unshown", self.weighting._replace(clipped=False)):
-            total = min(total, never_shown.total(ranker, metric))
-        return total if total > 1e-9 * self.traffic.total("offered", metric) else 0.0
+            return np.zeros(len(self.shared.segments))
+        total = self.shared.traffic("unshown", ranker, metric)
+        if self.estimator.pooled:
+            never = self._column("unshown", ranker, metric, clipped=False, reward=GOAL, curve=SHOWN)
+            total = np.minimum(total, never)
+        return np.where(total > 1e-9 * self.shared.traffic("offered", metric), total, 0)
 
-    def unshown_share(self, ranker: str, metric: str) -> float | None:
-        if self.rerank_only(ranker):
-            return None
+    def unshown_share(self, ranker: str, metric: str) -> Array:
+        """NaN for a ranker that knows only the shown rows."""
         unshown = self.unshown_discount(ranker, metric)
-        return min(1.0, unshown / self.traffic.total("offered", metric)) if unshown else 0.0
+        if self.rerank_only(ranker):
+            return unshown * np.nan
+        if not unshown.any():
+            return unshown
+        share = divided(unshown, self.shared.traffic("offered", metric))
+        return np.asarray(np.minimum(np.nan_to_num(share), 1))
 
 
-def _over_logged(moments: Moments, ranker: str, metric: str) -> Linearized:
+def over_logged(moments: Moments, ranker: str, metric: str) -> Linearized:
     return moments.term(gain(ranker, metric)) * (0 if ranker == LOGGED else 1)
 
 
+def total_gain(moments: Moments, ranker: str, metric: str) -> Linearized:
+    return moments.term(gain(LOGGED, metric)) + over_logged(moments, ranker, metric)
+
+
 def defined(value: float) -> float | None:
-    return value + 0.0 if math.isfinite(value) else None
+    return float(value) + 0.0 if math.isfinite(value) else None

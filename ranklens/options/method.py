@@ -16,38 +16,52 @@ PLACEBO = "(placebo)"  # the two rankers that every estimate has
 class MethodOptions(Declared):
     score: tuple[str, ...] = option(
         str, "[NAME=]COLUMN", "A candidate that orders an impression's rows by this column, "
-        "highest first.", RANKERS, commands=ESTIMATING, repeats=True)
+        "highest first. A pattern such as lgbm_* gives several.",
+        RANKERS, commands=ESTIMATING, repeats=True)
     rank: tuple[str, ...] = option(
         str, "[NAME=]COLUMN", "A candidate that orders them by this column, lowest first.",
         RANKERS, commands=ESTIMATING, repeats=True)
     run: tuple[Any, ...] = option(
-        object, "[NAME=]FILE", "A candidate given as a ranked list per query or impression.",
+        object, "[NAME=]FILE", "A candidate given as a ranked list per query or impression. "
+        "A pattern with no NAME gives one for each file.",
         RANKERS, commands=ESTIMATING, repeats=True)
     probability: tuple[str, ...] = option(
         str, "[NAME=]COLUMN", "A randomised candidate: its chance of putting the row's item in the "
         "row's slot, as a column or a number. Needs the role logging_probability.",
         RANKERS, commands=ESTIMATING, repeats=True)
     missing: str | None = option(
-        str, "HOW", "Where a candidate ranks nothing: keep the order that was shown (logged) or "
-        "score 0 (zero).", RANKERS, commands=ESTIMATING, choices=("logged", "zero"))
-    eta: float | None = option(
-        float, "X", "Users look at position r with chance r^-X, its propensity.",
-        BIAS, commands=WEIGHTING, between=(0, 10))
+        str, "HOW", "Where a candidate ranks nothing: keep the order that was shown (logged), "
+        "score 0 (zero), or leave that traffic out for all (skip).",
+        RANKERS, commands=ESTIMATING, choices=("logged", "zero", "skip"))
+    eta: object = option(
+        object, "X|LOW..HIGH", "Users look at position r with chance r^-X, its propensity. One "
+        "number is a guess; a range is taken at its word. Default: measured from the log.",
+        BIAS, commands=WEIGHTING, annotation="float | str | tuple[float, float]")
     propensities: object = option(
         object, "LIST|FILE", "The chance of looking at each position: 1,0.6,0.4 or a file, such as "
         "`ranklens propensity --output` writes.", BIAS, commands=WEIGHTING,
         annotation="Path | ArrayLike | PropensityResult")
     baseline: str = option(
         str, "NAME", "The ranker to beat. Default: logged, the order that was shown.",
-        GATE, LOGGED, commands=("compare",))
+        GATE, LOGGED, commands=("compare", "diagnose"))
     margin: str = option(
         str, "X|X%", "A loss this small still passes: 1% of the baseline, or an absolute number. "
         "Default: 0.", GATE, "0", commands=("compare",))
     each_segment: bool = option(
         bool, "", "Also fail when any --by segment is worse.", GATE, commands=("compare",))
-    trust_propensities: bool = option(
-        bool, "", "Pass even if a placebo ranker, with all documents tied, beats logged.",
+    guardrail: tuple[str, ...] = option(
+        str, "NAME[:MARGIN]", "Another reward that must be no worse: a column of the log or the "
+        "events, or an event label. Default margin: that of --margin.",
+        GATE, commands=ESTIMATING, repeats=True)
+    any: bool = option(
+        bool, "", "Pass if at least one candidate does, and name the best.",
         GATE, commands=("compare",))
+    trust_propensities: bool = option(
+        bool, "", "Judge under the given or fitted curve alone, even if a placebo ranker beats "
+        "logged under it.", GATE, commands=("compare",))
+    allow: tuple[str, ...] = option(
+        str, "CODE", "Let a candidate pass in spite of the warning with this code.",
+        GATE, commands=("compare",), repeats=True)
     metric: tuple[str, ...] = option(
         str, "NAME@K", "dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.",
         METHOD, commands=ESTIMATING, repeats=True)

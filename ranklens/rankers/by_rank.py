@@ -62,7 +62,9 @@ class RankRanking(Candidate):
 
     @cached_property
     def moved(self) -> Array | None:
-        return self.ranks != self.batch.position if self.first is None else None
+        if self.first is not None:
+            return None
+        return np.logical_or.reduceat(self.ranks != self.batch.position, self.batch.starts[:-1])
 
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:

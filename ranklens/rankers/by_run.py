@@ -49,7 +49,6 @@ class RunRanking(Candidate):
         table, later = lookup.table, lookup.later_showings.indices
         self.name = name
         self.lookup = lookup
-        self.knows_unshown = len(batch)
         self.length = table.length[name].take(lookup.lists)
         self.first = table.first[name].take(lookup.entries, mode="wrap")
         deepest_index = self.first.max()
@@ -60,6 +59,10 @@ class RunRanking(Candidate):
             self.used = self.used.without(batch, later)
         elif name not in table.tied:
             self.ranks_all_in_used_positions = deepest_index < batch.shown.min()
+        listed = batch.shown
+        if deepest_index == UNRANKED or len(later) or not batch.all_shown:
+            listed = batch.per_impression((self.first != UNRANKED) & (batch.position != UNSHOWN))
+        self.knows_unshown = int(np.count_nonzero(self.length > listed))
 
     @cached_property
     def staying(self) -> Array | None:

@@ -46,9 +46,11 @@ class ScoreRanking(Candidate):
             return None
         rises = np.append(scores[1:] >= scores[:-1], False)
         rises[batch.starts[1:] - 1] = False
-        moved = np.zeros(len(batch), bool)
-        moved[batch.impression_of(ragged.true_rows(rises))] = True
-        return batch.per_row(moved)
+        return np.logical_or.reduceat(rises, batch.starts[:-1])
+
+    def top_rows(self) -> Selection:
+        best = np.fmax.reduceat(self.scores, self.batch.starts[:-1])
+        return Selection(self.batch, ragged.true_rows(self.scores == self.batch.per_row(best)))
 
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:

@@ -57,6 +57,11 @@ def split_name(given: str, is_path: bool) -> tuple[str, str]:
     return name.strip(), value
 
 
+def run_name(path: str) -> str:
+    file = os.path.basename(redact(path).rstrip("/"))
+    return os.path.splitext(re.sub(r"\.(gz|zst|bz2)$", "", file))[0] or "run"
+
+
 def _ranker(kind: str, given: Any) -> Ranker:
     if isinstance(given, tuple):
         return Ranker(str(given[0]), kind, given[1])
@@ -68,9 +73,7 @@ def _ranker(kind: str, given: Any) -> Ranker:
             f"--{kind} {quote(given)} names no {'file' if kind == 'run' else 'column'}."
         )
     if kind == "run":
-        file = os.path.basename(redact(source).rstrip("/"))
-        stem = os.path.splitext(re.sub(r"\.(gz|zst|bz2)$", "", file))[0]
-        return Ranker(name or stem or "run", kind, source)
+        return Ranker(name or run_name(source), kind, source)
     number = re.fullmatch(r"(-?(?:\d+\.?\d*|\.\d+)(?:e-?\d+)?)(?:/([1-9]\d*))?", source)
     if kind == "probability" and number:
         probability = float(number[1]) / int(number[2] or 1)
@@ -88,7 +91,7 @@ def rankings_of(batch: Batch, rankers: list[Ranker], keep_logged: bool) -> dict[
         if ranker.kind == "run":
             lookup = next(lookup for lookup in lookups if ranker.name in lookup.table.runs)
             rankings[ranker.name] = RunRanking(batch, keep_logged, ranker.name, lookup)
-        else:
+        elif ranker.kind != "probability":  # a policy has no places
             by_column = ScoreRanking if ranker.kind == "score" else RankRanking
             rankings[ranker.name] = by_column(batch, keep_logged, ranker.column)
     return rankings | {PLACEBO: Placebo(batch)}

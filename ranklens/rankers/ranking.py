@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranklens.arrays import Array
+from ranklens.arrays.ragged import true_rows
 from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.run_table import UNRANKED
@@ -54,8 +55,20 @@ class Ranking:
 
     @property
     def moved(self) -> Array | None:
-        """The rows that may not have their logged place. None if any may not."""
+        """The impressions whose order it changes. None if that is not quick to tell."""
         return None
+
+    def differs_from(self, baseline: "Ranking", discount: Discount) -> Array:
+        """The impressions in which the two are not the same order."""
+        if type(baseline) is Ranking and self.moved is not None:
+            return self.moved
+        rows = Selection(self.batch)
+        differs = self.discounts(rows, discount) != baseline.discounts(rows, discount)
+        return np.logical_or.reduceat(differs, self.batch.starts[:-1])
+
+    def top_rows(self) -> Selection:
+        """The rows that it puts first, alone or tied."""
+        return Selection(self.batch, self.batch.starts[:-1])
 
     def unshown(self, discount: Discount) -> Array | None:
         """Per impression, the discount on used positions where it puts an unshown document."""
@@ -74,15 +87,21 @@ class Candidate(Ranking, ABC):
     def __init__(self, batch: Batch, keep_logged: bool) -> None:
         super().__init__(batch)
         self.keep_logged = keep_logged  # where it ranks nothing
+        self._all = Selection(batch)
         self._found: dict[Selection, Indices] = {}
 
     @abstractmethod
     def find_indices(self, rows: Selection) -> Indices: ...
 
     def indices(self, rows: Selection) -> Indices:
+        if rows.rows is None:  # two selections of all rows are one
+            rows = self._all
         if rows not in self._found:
             self._found[rows] = self.find_indices(rows)
         return self._found[rows]
+
+    def top_rows(self) -> Selection:
+        return Selection(self.batch, true_rows(self.indices(Selection(self.batch))[0] == 0))
 
     def note_unranked(self, unranked: Array, is_missing: Array | None = None) -> None:
         """Record the rows without a place. By default, an impression of only those is missing."""

@@ -2,7 +2,7 @@
 
 import html
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -15,12 +15,21 @@ class Notice:
     message: str
 
 
+class Hold(NamedTuple):
+    """A warning that could turn a loss into a pass."""
+
+    code: str
+    message: str
+    ranker: str | None  # the only candidate that it concerns, if not all
+
+
 @dataclass(frozen=True)
 class LogSize:
     files: int
     rows: int
     impressions: int
     rewarded_rows: int
+    period: tuple[str, str] | None = None  # the first and last time, where a report asked for it
 
 
 def segment_text(segment: SegmentLabels | None) -> str:

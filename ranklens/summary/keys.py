@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+GOAL = ""  # the reward that is judged, beside any guardrails
+SHOWN = ""  # the curve that values are shown under; `curves.py` names the others
+
 
 class Term(NamedTuple):
     """A number that each impression contributes. Estimates are functions of the terms' means."""
@@ -26,6 +29,8 @@ class Weighting(NamedTuple):
     estimator: str = "ips"
     clipped: bool = False
     per_segment: bool = False  # pooled within each segment, not over the whole log
+    reward: str = GOAL
+    curve: str = SHOWN
 
 
 class TableKey(NamedTuple):

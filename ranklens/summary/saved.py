@@ -32,6 +32,7 @@ def to_json(summary: Summary) -> str:
         "settings": asdict(summary.settings),
         "columns": summary.columns,
         "allow_gaps": summary.allow_gaps,
+        "period": summary.period,
         "counts": summary.counts,
         "fingerprints": [asdict(fingerprint) for fingerprint in summary.fingerprints],
         "segments": summary.aggregates.segments,
@@ -72,6 +73,7 @@ def _summary(document: dict[str, Any]) -> Summary:
         counts=document["counts"],
         columns=document["columns"],
         allow_gaps=document["allow_gaps"],
+        period=document["period"] and tuple(document["period"]),
         fingerprints=[Fingerprint(**fingerprint) for fingerprint in document["fingerprints"]],
     )
 

@@ -1,17 +1,18 @@
 """Everything that the commands need from a log, in a form that adds up."""
 
 import json
-from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ranklens.summary.aggregates import Aggregates
+from ranklens.summary.aggregates import TRAFFIC, Aggregates
 from ranklens.summary.keys import TableKey
 from ranklens.summary.table import Table
+
+ALL_TRAFFIC = TableKey("all traffic")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,29 @@ class Settings:
     page_size: int | None
     window_seconds: float | None
     rewards: dict[str, float] | None
+    guardrails: list[str]
+    # By reward and by name: each curve's `label`, its `eta`, and that of the candidates' `own`.
+    curves: dict[str, dict[str, dict[str, Any]]]
+
+    def curve_of(self, reward: str, name: str, ranker: str) -> tuple[str, float | None]:
+        """The label and the η of the curve that weights this ranker's changes."""
+        curve = self.curves[reward][name]
+        return curve["label"], curve["own"].get(ranker, curve["eta"])
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        """What summaries must agree in to be added. Curves that were measured may differ."""
+        fixed = asdict(self) | {
+            "metrics": sorted(self.metrics),
+            "guardrails": sorted(self.guardrails),
+        }
+        del fixed["curves"]
+        given = self.propensities or {}
+        stated = {
+            key: given[key] for key in ("eta", "eta_range", "curves", "per_row") if key in given
+        }
+        fitted = any(curve["fitted"] for curve in given.get("curves", ()))
+        return fixed | {"propensities": "measured" if fitted or self.eta_assumed else stated}
 
     @property
     def eta_assumed(self) -> bool:
@@ -44,9 +68,7 @@ class Settings:
 
     def differences(self, other: "Settings") -> list[tuple[str, str, str]]:
         """The name and both values of each setting that differs."""
-        ours, theirs = asdict(self), asdict(other)
-        for values in (ours, theirs):
-            values["metrics"] = sorted(values["metrics"])
+        ours, theirs = self.fixed, other.fixed
         return [
             (name, brief(ours[name]), brief(theirs[name]))
             for name in ours
@@ -59,6 +81,16 @@ def brief(value: object) -> str:
     if text in ("null", "[]", "{}"):
         return "none"
     return text if len(text) < 120 else text[:117] + "..."
+
+
+def period_of(microseconds: tuple[int, int] | None) -> tuple[str, str] | None:
+    if microseconds is None or not -6e16 < microseconds[0] <= microseconds[1] < 2.5e17:
+        return None  # or outside the years 1 to 9999
+    epoch = datetime(1970, 1, 1, tzinfo=UTC)
+    first, last = (
+        (epoch + timedelta(microseconds=own)).isoformat(timespec="seconds") for own in microseconds
+    )
+    return first, last
 
 
 @dataclass(frozen=True)
@@ -92,16 +124,20 @@ class Summary:
     columns: dict[str, str]
     allow_gaps: bool = False
     fingerprints: list[Fingerprint] = field(default_factory=list)
+    period: tuple[str, str] | None = None  # the first and the last impression's time, if known
 
-    @staticmethod
-    def merged(parts: Sequence["Summary"]) -> "Summary":
-        return replace(
-            parts[0],
-            aggregates=Aggregates.merged([part.aggregates for part in parts]),
-            counts=dict(sum((Counter(part.counts) for part in parts), Counter[str]())),
-            allow_gaps=all(part.allow_gaps for part in parts),
-            fingerprints=[fingerprint for part in parts for fingerprint in part.fingerprints],
-        )
+    @property
+    def goal_name(self) -> str:
+        """That of the reward that is judged."""
+        columns = (self.columns.get(role) for role in ("reward", "events.reward", "rewarded"))
+        priced = [label for label, worth in (self.settings.rewards or {}).items() if worth]
+        return "+".join(priced) if 0 < len(priced) < 3 else next(filter(None, columns), "reward")
+
+    @property
+    def all_traffic(self) -> Table:
+        """With what `--missing skip` left out."""
+        tables = self.aggregates.tables
+        return tables.get(ALL_TRAFFIC, tables[TRAFFIC]).of(None)
 
     def table(self, name: str, segment: int | None = None) -> Table:
         return self.aggregates.tables[TableKey(name)].of(segment)

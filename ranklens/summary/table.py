@@ -51,6 +51,13 @@ class Table:
         return Table(kind, tuple(columns), np.arange(len(values)) << KEY_BITS, values)
 
     @staticmethod
+    def by_key(columns: Mapping[Any, Array]) -> "Table":
+        """Sums for the whole log, from arrays that hold a value for each key from 0."""
+        values = np.array(list(columns.values()), np.float64).T
+        used = np.flatnonzero(values.any(axis=1))
+        return Table("sum", tuple(columns), used, values[used], segmented=False)
+
+    @staticmethod
     def single(kind: Kind, columns: Mapping[Column, float]) -> "Table":
         """One row, for the whole log."""
         values = np.array([list(columns.values())], np.float64)
@@ -77,13 +84,22 @@ class Table:
             return self.values
         order = np.array([self.columns.index(column) for column in columns])
         if self.kind == "moments":
-            size = len(order)
+            size = len(self.columns)
             order = np.r_[0, 1 + order, 1 + size + (order[:, None] * size + order).ravel()]
         return self.values[:, order]
 
     @property
     def own_keys(self) -> Array:
         return self.keys & ((1 << KEY_BITS) - 1)
+
+    def scaled(self, factor: float) -> "Table":
+        """As if every number that went into it had been multiplied by this."""
+        size = len(self.columns)
+        powers = np.repeat([0, 1, 2], [1, size, size * size]) if self.kind == "moments" else 1
+        return replace(self, values=self.values * float(factor) ** powers)
+
+    def in_segment(self, segment: int) -> "Table":
+        return replace(self, keys=segment << KEY_BITS | self.own_keys, segmented=True)
 
     def renumbered(self, segments: Array) -> "Table":
         """With segment i as `segments[i]`."""
@@ -97,6 +113,14 @@ class Table:
             return Table.combined([replace(self, keys=self.own_keys)])
         first, stop = np.searchsorted(self.keys, [segment << KEY_BITS, segment + 1 << KEY_BITS])
         return replace(self, keys=self.keys[first:stop], values=self.values[first:stop])
+
+    def by_segment(self, count: int) -> Array:
+        """The sums or maxima of the whole log, and then those of each of `count` segments."""
+        combine = np.add if self.kind == "sum" else np.maximum
+        values = np.zeros((1 + count, len(self.columns)))
+        combine.at(values, 1 + (self.keys >> KEY_BITS), self.values)
+        values[0] = combine.reduce(values)
+        return values
 
     def __getitem__(self, column: Column | str) -> Array:
         return self.values[:, self.columns.index((column,) if isinstance(column, str) else column)]

@@ -1,0 +1,109 @@
+"""Lets one pass both fit a curve and judge under it.
+
+Only the rewarded rows have terms, and they are a small part of a log. So they wait on disk with
+their discounts, and the curves are applied to them once the fit is done. The sums by position are
+gathered under a flat curve, and are weighted at the end too.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from ranklens.arrays.index import KeyIndex
+from ranklens.arrays.rows import Rows
+from ranklens.click_models.base import ClickModel
+from ranklens.collectors.base import Collector, RankedBatch
+from ranklens.collectors.leakage import weighted_promotions
+from ranklens.collectors.positions import weighted_positions
+from ranklens.engine.workers import Workers, dealt, pulse
+from ranklens.estimators.base import Observed, RowSet
+from ranklens.estimators.driver import Driver
+from ranklens.estimators.placement import Placement, WeightedRows
+from ranklens.estimators.spec import EstimationSpec
+from ranklens.options import LOGGED, PLACEBO
+from ranklens.storage.locations import Location
+from ranklens.storage.spill import Spill, SpillWriter
+from ranklens.summary.aggregates import Accumulator, Aggregates, PartialResult, Segment
+from ranklens.summary.keys import SHOWN
+from ranklens.summary.segments import Units, segment_keys
+
+_HELD = "held rows: "
+
+
+class HeldRows(Collector):
+    def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
+        super().__init__(spec, sums, scratch)
+        self._writers = {reward: SpillWriter(scratch, 1 << 20) for reward in spec.rewards}
+
+    def add(self, ranked: RankedBatch) -> None:
+        for reward, writer in self._writers.items():
+            rows = ranked.rows(RowSet.REWARDED, reward)
+            placed = ranked.placement(rows, self.spec.model)
+            held = Rows({f"{metric}:{name}": d for (name, metric), d in placed.discounts.items()})
+            held["opens"] = np.diff(placed.impression, prepend=-1) != 0
+            held["position"] = rows.position
+            held["reward"] = rows.take(ranked.rewards(reward))
+            if self.spec.by:
+                held["segment"] = segment_keys(list(self.sums.segments)).take(placed.units.segments)
+            if placed.units.buckets is not None:
+                held["bucket"] = placed.units.buckets
+            writer.add(held, None)
+
+    def finish(self) -> dict[str, Spill]:
+        return {_HELD + reward: writer.finish() for reward, writer in self._writers.items()}
+
+
+def with_held_rows(spec: EstimationSpec, collected: PartialResult, workers: Workers) -> Aggregates:
+    """The pass's aggregates, as if it had known the curves that `spec` now holds."""
+    aggregates = collected.aggregates
+    tables = aggregates.tables | weighted_positions(aggregates, spec.model)
+    parts = [replace(aggregates, tables=tables | weighted_promotions(aggregates, spec.best_model))]
+    for reward in spec.rewards:
+        held = collected.spills[_HELD + reward]
+        shares = [Spill(tuple(files)) for files in dealt(list(held.files), workers.jobs)]
+        replay = _Replay(spec, reward, aggregates.segments)
+        parts += workers.map(replay, shares or [held], "Weighting", held.rows)
+    return Aggregates.merged(parts)
+
+
+@dataclass(frozen=True)
+class _Replay:
+    spec: EstimationSpec
+    reward: str
+    segments: tuple[Segment, ...]
+
+    def __call__(self, held: Spill) -> Aggregates:
+        spec, sums = self.spec, Accumulator()
+        sums.numbers(self.segments)
+        drivers = [Driver(spec, w, sums) for w in spec.weightings() if w.reward == self.reward]
+        segment_index = KeyIndex(segment_keys(self.segments))
+        # A file at a time, which holds whole impressions and stays in the cache.
+        for rows in map(Spill.read, [Spill((file,)) for file in held.files] or [held]):
+            pulse(rows.count)
+            rows_under = partial(_weighted, rows, self._placement(rows, segment_index))
+            for driver in drivers:
+                driver.add(rows_under)
+                if driver.weighting.curve == SHOWN:
+                    shown = rows_under(driver.assumption.model)
+                    driver.add_weights({(): shown.observed.weight}, shown.placed.units)
+        for driver in drivers:
+            driver.finish()
+        return sums.finish()
+
+    def _placement(self, rows: Rows, segment_index: KeyIndex) -> Placement:
+        none = np.zeros(rows.count, np.int64)
+        units = Units(none, len(self.segments), rows.get("bucket"), only=0)
+        if "segment" in rows:
+            units = replace(units, segments=segment_index.find(rows["segment"]), only=None)
+        keys = product((LOGGED, *self.spec.names, PLACEBO), self.spec.metric_names)
+        discounts = {(name, metric): rows.get(f"{metric}:{name}", none) for name, metric in keys}
+        return Placement(rows.get("opens", none).cumsum(), units, discounts)
+
+
+def _weighted(rows: Rows, placed: Placement, model: ClickModel) -> WeightedRows:
+    position = rows.get("position", placed.impression)  # both are empty if nothing was rewarded
+    weights = model.weights_to(int(position.max(initial=1))).take(position)
+    observed = Observed(rows.get("reward", position).astype(np.float64), weights, position)
+    return WeightedRows(placed, observed, {LOGGED: position})
