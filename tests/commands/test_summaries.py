@@ -3,9 +3,11 @@ import shutil
 from pathlib import Path
 
 import pytest
+from pytest import approx
 
 import ranklens
 from ranklens import RanklensError
+from studies.common import simulator
 from tests.support.logs import assert_same_numbers, changed, codes, rough_log, save, table, tidy_log
 
 OPTIONS = {
@@ -48,7 +50,10 @@ def test_days_add_up_to_one_pass():
         ("estimates", "comparisons", "weights", "positions", "clip_ladder"),
     )
     gate = {"baseline": "order", "margin": "2%", "each_segment": True}
-    assert_same_numbers(ranklens.compare(names, **gate), ranklens.compare(whole, **OPTIONS, **gate))
+    unfitted = OPTIONS | {"column": "query="}
+    assert_same_numbers(
+        ranklens.compare(names, **gate), ranklens.compare(whole, **unfitted, **gate)
+    )
     assert_same_numbers(
         ranklens.estimate([*names[:2], table(day(3))], **OPTIONS),
         ranklens.estimate(whole, **OPTIONS),
@@ -111,19 +116,17 @@ def test_other_settings_are_refused(options, named):
         ranklens.estimate("a.json", **options)
 
 
-def test_compare_refuses_an_assumed_eta():
-    with pytest.raises(RanklensError, match="assumed"):
-        ranklens.compare(saved(day(2), "a.json", eta=None))
-
-
 def test_damage_is_noticed_but_reformatting_is_not():
     path = Path(saved(day(2), "a.json"))
     expected, document = ranklens.estimate(path), json.loads(path.read_text())
     path.write_text(json.dumps(document, indent=1, sort_keys=True))
     assert ranklens.estimate(path, score="new", rank="order").estimates == expected.estimates
+    intact = json.loads(path.read_text())
     document["tables"][0]["values"][0][0] += 1
     for text, message in (
         (json.dumps(document), "changed"),
+        (json.dumps(intact | {"allow_gaps": True}), "changed"),
+        (json.dumps(intact | {"columns": {}}), "changed"),
         (json.dumps(document)[:900], "cut off"),
         (json.dumps(document | {"version": 3}), "Upgrade"),
     ):
@@ -143,13 +146,43 @@ def test_saving_never_overwrites_other_data(tmp_path):
 
 def test_a_stored_version_1_summary_opens_whole_and_merges_with_new_ones():
     """The file was saved from `day(1)` with OPTIONS, and must never be made again."""
-    assert_same_numbers(
-        ranklens.diagnose(STORED),
-        ranklens.diagnose(table(day(1)), **OPTIONS),
-        ("estimates", "comparisons", "weights", "positions"),
+    parts = ("estimates", "comparisons", "weights", "positions")
+    assert_same_but_for_ranges(
+        ranklens.diagnose(STORED), ranklens.diagnose(table(day(1)), **OPTIONS), parts
     )
     merged = ranklens.estimate([STORED, saved(day(2), "2.json"), saved(day(1), "again.json")])
-    assert_same_numbers(merged, ranklens.estimate(table(day(1) + day(2)), **OPTIONS))
+    assert_same_but_for_ranges(merged, ranklens.estimate(table(day(1) + day(2)), **OPTIONS))
+
+
+def test_a_version_1_summary_of_a_fitted_curve_keeps_its_errors():
+    """The file was saved from this log, under the stored curve, and must never be made again."""
+    log, stored = (
+        simulator(impressions=400, seed=5).table(),
+        STORED.with_name("fitted_version_1.json"),
+    )
+    options = {"score": "new", "propensities": STORED.with_name("propensities_version_1.csv")}
+    result = ranklens.compare(stored, estimator="ips")
+    assert result.settings["propensities"]["basis"] == "observed"
+    assert_same_but_for_ranges(
+        result, ranklens.compare(log, estimator="ips", **options), ("estimates",)
+    )
+    assert "pooled_apart" in codes(
+        ranklens.estimate(
+            [stored, simulator(impressions=400).table()], estimator="pooled", **options
+        )
+    )
+
+
+def assert_same_but_for_ranges(result, expected, parts=("estimates", "comparisons")):
+    """Version 1 gives the lift under another curve exactly, and its interval's width nearly."""
+    found, wanted = result.to_dict(), expected.to_dict()
+    for own, right in zip(found["comparisons"], wanted["comparisons"], strict=True):
+        curves, right_curves = own.pop("curves"), right.pop("curves")
+        assert [c["lift"] for c in curves] == approx([c["lift"] for c in right_curves])
+        ends = [[row.pop(f"lift_range_{end}") for end in ("low", "high")] for row in (own, right)]
+        if curves:
+            assert ends[0] == approx(ends[1], abs=0.1 * (ends[1][1] - ends[1][0]))
+    assert_same_numbers(found, wanted, parts)
 
 
 def test_a_day_inside_a_month_is_refused_and_a_straddling_impression_warns():

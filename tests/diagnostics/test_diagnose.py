@@ -19,36 +19,35 @@ def evaluated(**how):
 @pytest.mark.parametrize("clip", [None, 12])
 def test_weights(clip):
     weights = sorted(evaluated(clip=clip or math.inf)["weights"])
-    found = ranklens.diagnose(table(LOG), clip=clip).weights
+    found = ranklens.diagnose(table(LOG), eta=1, clip=clip).weights
     top = sum(weights[-math.ceil(len(weights) / 100) :]) / sum(weights)
-    assert (found.count, found.max, found.p99, found.top_share) == approx(
-        (len(weights), weights[-1], np.percentile(weights, 99), top)
-    )
+    assert found.count == len(weights)
+    assert found.max == approx(weights[-1])
+    assert found.p99 == approx(np.percentile(weights, 99))
+    assert found.top_share == approx(top)
     assert found.histogram[2].row_share == approx(
         sum(2.5 < weight < 4.5 for weight in weights) / len(weights)
     )
 
 
 def test_positions():
-    stats = ranklens.diagnose(table(LOG)).positions[3]
+    stats = ranklens.diagnose(table(LOG), eta=1).positions[3]
     rate = sum(row["click"] for row in LOG if row["position"] == 4) / 200
-    assert (
-        stats.position,
-        stats.rows,
-        stats.reward_rate,
-        stats.propensity,
-        stats.corrected_rate,
-    ) == approx((4, 200, rate, 0.25, 4 * rate))
+    assert stats.position == 4
+    assert stats.rows == 200
+    assert stats.reward_rate == approx(rate)
+    assert stats.propensity == approx(0.25)
+    assert stats.corrected_rate == approx(4 * rate)
 
 
 def test_the_clip_ladder_matches_a_second_pass():
-    ladder = ranklens.diagnose(table(LOG), score="new").clip_ladder
+    ladder = ranklens.diagnose(table(LOG), eta=1, score="new").clip_ladder
     assert [step.clip for step in ladder] == [None, 20, 10, 5, 2, 1]
     for step in ladder:
         found = evaluated(clip=step.clip or math.inf)
-        assert (step.values["new"], step.ess, step.n_clipped) == approx(
-            (found["ips"][0], found["ess"], found["n_clipped"])
-        )
+        assert step.values["new"] == approx(found["ips"][0])
+        assert step.ess == approx(found["ess"])
+        assert step.n_clipped == found["n_clipped"]
 
 
 def test_movers():
@@ -62,5 +61,13 @@ def test_movers():
         [pair for pair in ordered[:2] if pair[1] > 0]
         + [pair for pair in ordered[-2:] if pair[1] < 0]
     )
-    movers = ranklens.diagnose(table(LOG), score="new", movers=2).movers
+    movers = ranklens.diagnose(table(LOG), eta=1, score="new", movers=2).movers
     assert {mover.query: mover.contribution for mover in movers} == approx(expected)
+
+
+def test_movers_against_another_baseline():
+    options = {"score": "new", "rank": "order", "eta": 1, "baseline": "order", "movers": 6}
+    result = ranklens.diagnose(table(LOG), **options)
+    expected = evaluated(baseline=reference.Rank("order"))["ips difference"][0]
+    assert {mover.ranker for mover in result.movers} == {"new"}
+    assert sum(mover.contribution for mover in result.movers) == approx(expected)

@@ -60,15 +60,15 @@ def test_a_cluster_is_one_unit_and_a_row_without_one_its_own(role):
     value, error = reference.ratio(
         [sum(u) for u in units.values()], [len(u) for u in units.values()]
     )
-    result = ranklens.estimate(table(log), cluster="query" if role == "query" else None)
+    result = ranklens.estimate(table(log), eta=1, cluster="query" if role == "query" else None)
     effective = 120**2 / sum(len(unit) ** 2 for unit in units.values())
     t = {10: 2.262157, 6: 2.570582}[round(effective)] * math.sqrt(
         (1 - 1 / len(units)) / (1 - 1 / effective)
     )
     found = result.estimates[0]
-    assert (found.value, found.std_error, found.ci_high) == approx(
-        (value, error, value + t * error)
-    )
+    assert found.value == approx(value)
+    assert found.std_error == approx(error)
+    assert found.ci_high == approx(value + t * error)
     assert "few_units" in codes(result)
 
 
@@ -91,7 +91,7 @@ def test_the_lift_has_the_error_of_a_ratio():
         for r in (reference.Score("new"), reference.Logged())
     )
     lift, error = reference.ratio(found["differences"], logged["terms"])
-    row = ranklens.estimate(table(log), score="new").comparisons[0]
+    row = ranklens.estimate(table(log), score="new", eta=1).comparisons[0]
     assert row.lift == approx(lift)
     assert 1 <= (row.lift_high - row.lift_low) / (2 * 1.96 * error) < 1.1
 
@@ -100,3 +100,21 @@ def test_huge_rewards_keep_their_small_spread():
     rewards = [1e9 + number % 7 for number in range(500)]
     found = ranklens.estimate({"click": [[reward, 0] for reward in rewards]}).estimates[0]
     assert found.std_error == approx(statistics.stdev(rewards) / math.sqrt(500), rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_one_interval_stands_behind_difference_lift_and_verdict(seed):
+    options = {"score": "new", "eta": 1, "trust_propensities": True, "confidence": 0.6}
+    log = table(changed(tidy_log(seed, 60), user_id=lambda row: row["impression_id"] % 25))
+    by_ips, by_snips = ranklens.compare(log, **options).comparisons
+    bounds = [(row.ci_low, row.ci_high) for row in (by_ips, by_snips)]
+    bounds.append((by_ips.lift_low, by_ips.lift_high))
+    assert len({(low > 0, high > 0) for low, high in bounds}) == 1
+    if by_ips.lift_low < 0:
+        for estimator in ("ips", "snips"):
+            passes, fails = (
+                ranklens.compare(log, estimator=estimator, margin=f"{margin}%", **options).verdict
+                for margin in (-100.001 * by_ips.lift_low, -99.999 * by_ips.lift_low)
+            )
+            assert passes == "no_worse"
+            assert fails == "inconclusive"
