@@ -75,7 +75,4 @@ def _runs(given: Any) -> list[Any]:
     if len(set(names)) < len(names):  # as in runs/*/run.trec
         shared = posixpath.commonpath([match.path for match in found])
         names = [posixpath.relpath(match.path, shared) for match in found]
-    return [
-        (name, match.name if match.local else match)
-        for name, match in zip(names, found, strict=True)
-    ]
+    return [(name, match) for name, match in zip(names, found, strict=True)]

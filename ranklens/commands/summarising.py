@@ -11,6 +11,7 @@ from ranklens.collectors.pairs import CHANGES, Pairs
 from ranklens.collectors.pools import with_pooled
 from ranklens.collectors.traffic import KEPT_TRAFFIC, Traffic
 from ranklens.commands.curves import PAIR_ROLES, Fitter, design_of, with_fits
+from ranklens.commands.ratings import RatingStep
 from ranklens.commands.session import Session
 from ranklens.commands.summaries import fingerprint_of
 from ranklens.diagnostics.notices import Notices
@@ -42,6 +43,7 @@ def summarise(
     spec: EstimationSpec,
     sources: list[Source],
     notices: Notices,
+    ratings: RatingStep | None,
     testing: bool = False,
     period: bool = False,
 ) -> Summarised:
@@ -62,7 +64,8 @@ def summarise(
         )
     elif design and not design.shuffled:
         needs = replace(needs, optional=(*needs.optional, *PAIR_ROLES))
-    log = session.open_log(sources, needs, spec.runs)
+    log = session.open_log(sources, ratings.needs(needs, spec) if ratings else needs, spec.runs)
+    further: list[MakeCollector] = [ratings.collector] if ratings else []
     default_unit = "user" if "user" in log.layout.roles else "impression"
     spec = replace(spec, cluster=options.cluster or default_unit)
     if design and not design.shuffled and not set(PAIR_ROLES) <= set(log.layout.roles):
@@ -72,10 +75,10 @@ def summarise(
             spec = replace(spec, propensities=spec.propensities | why)
 
     if design and fitting:
-        spec, collected, stats = _fit_and_estimate(session, spec, log, design, notices)
+        spec, collected, stats = _fit_and_estimate(session, spec, log, design, notices, further)
     else:
         counting = [partial(Pairs, design)] if design else []
-        collected, stats = _read(session, spec, log, [*collectors_for(spec), *counting])
+        collected, stats = _read(session, spec, log, [*collectors_for(spec), *counting, *further])
         if design:
             check_arms(design, collected)
     aggregates = with_extremes(spec, with_pooled(spec, collected, session.workers))
@@ -118,9 +121,15 @@ def _read(
 
 
 def _fit_and_estimate(
-    session: Session, spec: EstimationSpec, log: Log, design: Design, notices: Notices
+    session: Session,
+    spec: EstimationSpec,
+    log: Log,
+    design: Design,
+    notices: Notices,
+    further: list[MakeCollector],
 ) -> tuple[EstimationSpec, PartialResult, ReadStats]:
-    holding = _can_hold(spec)
+    """`further` collectors need the final curves."""
+    holding = _can_hold(spec) and not further
     first, collectors = spec, list[MakeCollector]([Traffic])
     if holding:  # the flat curve still ends where a given one does
         flat = {SHOWN: Assumption(spec.model.raised(0), "flat")}
@@ -134,7 +143,7 @@ def _fit_and_estimate(
             replace(counted, aggregates=with_held_rows(spec, counted, session.workers)),
             stats,
         )
-    collected, stats = _read(session, spec, log, collectors_for(spec))
+    collected, stats = _read(session, spec, log, [*collectors_for(spec), *further])
     return spec, replace(collected, spills=counted.spills | collected.spills), stats
 
 

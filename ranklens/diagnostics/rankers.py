@@ -1,9 +1,11 @@
 """Is each candidate what it seems? What it ranks, what it leaves out, and what it may have seen."""
 
-import math
 from collections.abc import Mapping
 
-from ranklens.collectors.leakage import FAR_DOWN, PROMOTIONS
+import numpy as np
+
+from ranklens.arrays import Array
+from ranklens.collectors.leakage import FAR_DOWN, promotions_of
 from ranklens.diagnostics.notices import Notices, Severity, declare
 from ranklens.errors import listing, quote
 from ranklens.estimators.probability import mean_weight
@@ -11,6 +13,7 @@ from ranklens.inference.analysis import Analysis
 from ranklens.inference.distributions import critical_value
 from ranklens.inference.intervals import Confidence
 from ranklens.summary.curves import OBSERVED_POWER
+from ranklens.summary.table import Table
 from ranklens.wording import counted, share
 
 HOLD, WARNING, NOTE = Severity.HOLD, Severity.WARNING, Severity.NOTE
@@ -116,21 +119,37 @@ declare(
 
 
 def report_leakage(notices: Notices, analysis: Analysis) -> None:
-    if not (promotions := analysis.summary.aggregates.tables.get(PROMOTIONS)):
-        return
     for name in analysis.challengers:
-        rewarded, rows = promotions["rewarded", name], promotions.total("rows", name)
-        if not (seen := rewarded > 0).any():
-            continue
-        weights = promotions["weight", name][seen] / rewarded[seen]
-        rate = rewarded[seen] @ weights / rows
-        if analysis.options.trust_propensities:  # then a curve that is off must not hold a pass
-            weights = weights**OBSERVED_POWER
-        error = math.sqrt(rewarded[seen] @ weights**2)
-        if rewarded[seen] @ weights - critical_value(SURE.alpha) * error > rows:
+        promotions = analysis.summary.aggregates.tables.get(promotions_of(name))
+        if promotions and (
+            rate := _impossible_rate(promotions, analysis.options.trust_propensities)
+        ):
             text = (
-                f"The rows that {name} moves to the top from position {FAR_DOWN} or lower have a "
+                f"Rows that {name} moves to the top from position {FAR_DOWN} or lower have a "
                 f"corrected reward rate of {rate:.2g}, which is impossible. It was trained on this "
                 "log, or the curve over-corrects. Use a later log. Milder leakage cannot be seen."
             )
             notices.add("leakage", text, name)
+
+
+def _impossible_rate(promotions: Table, lenient: bool) -> float | None:
+    """Of all promoted rows, or else of those above some score, if it is clearly above 1.
+
+    The best-scored documents may truly have a rate near 1, so those are held only to a much weaker
+    curve. If `lenient`, so are all, since a curve that is merely off must then not hold a pass.
+    """
+    rewarded = promotions["rewarded"]
+    weights = promotions["weight"] / np.maximum(rewarded, 1)
+    level_starts = np.flatnonzero(promotions["rows"])
+
+    def from_each_level(values: Array) -> Array:
+        return values[::-1].cumsum()[::-1][level_starts]
+
+    rows, corrected = from_each_level(promotions["rows"]), from_each_level(promotions["weight"])
+    for power, levels in ((OBSERVED_POWER if lenient else 1, 1), (0.5, len(rows))):
+        total = from_each_level(rewarded * weights**power)[:levels]
+        error = np.sqrt(from_each_level(rewarded * weights ** (2 * power)))[:levels]
+        multiplier = critical_value(SURE.alpha / max(1, levels))
+        if (impossible := total - multiplier * error > rows[:levels]).any():
+            return float((corrected / rows)[impossible.argmax()])
+    return None

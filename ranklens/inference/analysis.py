@@ -170,7 +170,7 @@ class Analysis:
                 lift_range_low=defined(range_low[at]),
                 lift_range_high=defined(range_high[at]),
                 reward=self.reward_name(shown.stats.reward),
-                rests_on_ratings=shown.adjustment is not None,
+                rests_on_ratings=shown.adjustment is not None and at == 0,
             )
             for at, labels in enumerate(self.labels)
         ]

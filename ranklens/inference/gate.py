@@ -40,7 +40,21 @@ class Gate:
             tests * len(analysis.challengers) * len(self.margins)
         )
         rankers = ranker, analysis.options.baseline
-        return Trial(analysis, rankers, reward, self.margins[reward], confidence)
+        trial = Trial(analysis, rankers, reward, self.margins[reward], confidence)
+        if not analysis.adjust:
+            return trial
+        # What the log shows by itself does not rest on ratings.
+        unrated = replace(trial, analysis=self._without_ratings)
+        verdict, with_ratings = unrated.decide(0)[0], trial.decide(0)[0]
+        needs_ratings = verdict == "inconclusive" or (verdict, with_ratings) == (
+            "no_worse",
+            "better",
+        )
+        return trial if needs_ratings else unrated
+
+    @cached_property
+    def _without_ratings(self) -> Analysis:
+        return replace(self.analysis, adjust=None)
 
     @cached_property
     def rows(self) -> dict[tuple[str, str], list[Comparison]]:
@@ -134,7 +148,7 @@ class Gate:
 
     def _beats(self, ranker: str, other: str, confidence: Confidence) -> bool:
         return (
-            Trial(self.analysis, (ranker, other), GOAL, Margin(), confidence).decide(0)[0]
+            Trial(self._without_ratings, (ranker, other), GOAL, Margin(), confidence).decide(0)[0]
             == "better"
         )
 

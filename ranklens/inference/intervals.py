@@ -97,11 +97,11 @@ class Moments:
         return replace(self, count=count, mean=mean, products=self.products + between)
 
     def shifted(self, term: Term, shift: float, std_error: float) -> "Moments":
-        """With an independent estimate, per impression, added to a term."""
-        at, per_unit = self.terms.index(term), self.mean[..., 0]
+        """With an independent estimate, per impression of the whole log, added to a term."""
+        at, per_unit = self.terms.index(term), self.mean[0, 0, 0]
         mean, covariance = self.mean.copy(), self.fit_covariance.copy()
-        mean[..., at] += shift * per_unit
-        covariance[..., at, at] += (std_error * per_unit * self.count) ** 2
+        mean[0, 0, at] += shift * per_unit
+        covariance[0, 0, at, at] += (std_error * per_unit * self.count[0, 0]) ** 2
         return replace(self, mean=mean, fit_covariance=covariance)
 
 

@@ -46,7 +46,7 @@ def explained(row: Comparison, trial: Trial, at: int, holds: Iterable[str]) -> C
         REASONS[code] for code in row.reasons if code in REASONS.keys() - {"wide_interval"}
     ]
     if row.rests_on_ratings:
-        sentences.append("This rests on the ratings.")
+        sentences.append("This rests on the ratings, which shrink a lift toward 0.")
     if row.turning_point:
         sentences.append(f"It is {row.turning_point}.")
     shown = trial.contrasts[SHOWN]

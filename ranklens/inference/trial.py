@@ -69,8 +69,8 @@ class Trial:
         """Per impression, its discount on documents whose worth is not known."""
         impressions = self.analysis.shared.traffic("impressions")
         unshown = divided(contrast.stats.unshown_discount(ranker, self.metric), impressions)
-        if contrast.adjustment and unshown[0]:
-            return unshown * contrast.adjustment.unrated.get(ranker, 0) / float(unshown[0])
+        if contrast.adjustment:
+            unshown[0] = contrast.adjustment.unrated.get(ranker, 0)
         return unshown
 
     @cached_property
@@ -100,10 +100,12 @@ class Trial:
         own, unshown = (self.unshown(ranker, contrast) * self.top_rate for ranker in self.rankers)
         theirs = unshown + self._empty_scores * self.top_rate
         kept = 1 - self.margin.relative
+        rated = (np.arange(len(own)) == 0) & (contrast.adjustment is not None)
         rules = {
             "too_few_units": np.isnan(gap.low) & (contrast.moments.count[0] < 2),
             "better": gap.low > theirs,
-            "ratings" if contrast.adjustment else "no_worse": slack.low >= theirs * kept,
+            "ratings": (slack.low >= theirs * kept) & rated,
+            "no_worse": slack.low >= theirs * kept,
             "worse": slack.high + own < 0,
             "unshown": slack.high < 0,
             "empty_scores": slack.low >= unshown * kept,

@@ -36,3 +36,4 @@ class Weighting(NamedTuple):
 class TableKey(NamedTuple):
     name: str
     weighting: Weighting | None = None  # None if the table describes the log itself
+    ranker: str = ""  # if each candidate has such a table

@@ -82,6 +82,7 @@ def _described(key: TableKey, table: Table) -> dict[str, Any]:
     return {
         "name": key.name,
         "weighting": key.weighting and key.weighting._asdict(),
+        "ranker": key.ranker,
         "kind": table.kind,
         "columns": table.columns,
         "segments": (table.keys >> KEY_BITS).tolist() if table.segmented else None,
@@ -92,7 +93,7 @@ def _described(key: TableKey, table: Table) -> dict[str, Any]:
 
 def _key(described: dict[str, Any]) -> TableKey:
     weighting = described["weighting"]
-    return TableKey(described["name"], weighting and Weighting(**weighting))
+    return TableKey(described["name"], weighting and Weighting(**weighting), described["ranker"])
 
 
 def _table(described: dict[str, Any]) -> Table:

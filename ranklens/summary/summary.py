@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ranklens.summary.aggregates import TRAFFIC, Aggregates
-from ranklens.summary.keys import TableKey
+from ranklens.summary.keys import SHOWN, TableKey
 from ranklens.summary.table import Table
 
 ALL_TRAFFIC = TableKey("all traffic")
@@ -145,10 +145,17 @@ class Summary:
     def agrees_with(self, other: "Summary") -> bool:
         """Whether both hold the same numbers, rounding aside."""
         ours, theirs = self.aggregates, other.aggregates
-        if ours.segments != theirs.segments or ours.tables.keys() != theirs.tables.keys():
+        if ours.segments != theirs.segments:
             return False
-        for name, table in ours.tables.items():
-            twin = theirs.tables[name]
+        # Another release or command may have kept other tables beside these.
+        for key, table in ours.tables.items():
+            shown = (
+                key.weighting and key.weighting.curve == SHOWN and key.name in ("terms", "buckets")
+            )
+            if not (shown or key == TRAFFIC):
+                continue
+            if not (twin := theirs.tables.get(key)):
+                return False
             if not np.array_equal(table.keys, twin.keys):
                 return False
             tolerance = 1e-9 * np.abs(table.values).max(axis=0, initial=1)

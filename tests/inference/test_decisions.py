@@ -14,11 +14,11 @@ STATED = {"eta": "1..1"}
 
 @pytest.fixture(scope="module")
 def log():
-    """`good` wins clicks, and loses the revenue, which is on the documents that it ranks low."""
+    """`good` wins clicks, and loses the revenue, which is on those that production puts first."""
     scores = ["good=0.3", "v_1=0.3", "v_2=0.9", "v_3=5"]
     log = simulator(impressions=6000, score=scores).table()
-    click, good = log["click"].to_numpy(), log["good"].to_numpy()
-    log = log.append_column("revenue", [click * (good < 1.5) * 7.0])
+    click, position = log["click"].to_numpy(), log["position"].to_numpy()
+    log = log.append_column("revenue", [click * (position <= 2) * 7.0])
     log = log.append_column("rare", [click * (log["impression_id"].to_numpy() % 900 == 0)])
     return log.append_column("double", [click * 2])
 
