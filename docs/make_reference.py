@@ -7,10 +7,10 @@ from dataclasses import fields
 from importlib import import_module
 from pathlib import Path
 
-from ranklens import diagnostics, relevance
+from ranklens import commands, diagnostics, relevance
 from ranklens.diagnostics.log_health import COUNTS
 from ranklens.diagnostics.notices import CHECKS, Severity
-from ranklens.inference.gate import REASONS
+from ranklens.inference.trial import REASONS
 from ranklens.io.columns.roles import ROLE_NAMES
 from ranklens.options import ALL, flag
 from ranklens.options.commands import COMMANDS, specs_of
@@ -26,7 +26,11 @@ from ranklens.results import (
 )
 
 ROWS = {
-    "log": (base.LogSize, "What was used, after filters and duplicates."),
+    "log": (
+        base.LogSize,
+        "What was used, after filters and duplicates. `period` is its first and last time; "
+        "they are read for `--html`, and are otherwise null.",
+    ),
     "estimates[]": (
         estimates.Estimate,
         "One per ranker, metric, estimator and segment. `segment` is null for the total. "
@@ -34,9 +38,14 @@ ROWS = {
     ),
     "comparisons[]": (
         estimates.Comparison,
-        "Lifts are fractions. The keys from `verdict` on are there only where `compare` judges. "
+        "Lifts are fractions. `lift_range_low` and `lift_range_high` bound the lift under all "
+        "`curves`. The keys from `verdict` on are there only where `compare` judges. "
         "`margin` and `passing_margin` are absolute, and `passing_margin_share` is a fraction of "
         "the baseline.",
+    ),
+    "comparisons[].curves[]": (
+        estimates.CurveLift,
+        "The lift under each curve that the answer must hold under. A segment has none.",
     ),
     "sensitivity[]": (
         estimates.Sensitivity,
@@ -90,16 +99,28 @@ OTHER_KEYS = {
     "command": "The command's name.",
     "answer": "The result in sentences. Its wording may change.",
     "settings": (
-        "What shaped the result: `columns` (role to column), `clip`, `confidence`, "
-        "`propensities` (with `assumed` for η), `config` and the other options."
+        "What shaped the result: `columns` (role to column), `reward`, `guardrails`, `clip`, "
+        "`confidence`, `propensities`, `config` and the other options."
+    ),
+    "settings.propensities": (
+        "The curve. Its `basis` is `randomised`, `observed`, `stated` or `guessed`, and "
+        "`description` says in words where it came from."
     ),
     "counts": (
-        "The counts below. Also `bad_impressions_by_reason`, and per candidate "
-        "`missing_impressions` and `unranked_rows`."
+        "The counts below. Also `bad_impressions_by_reason`, `traffic_share` (the share of "
+        "impressions that `--missing skip` keeps), and per candidate `missing_impressions` and "
+        "`unranked_rows`."
     ),
-    "verdict": "Of `compare`: the worst verdict, which sets the exit code. Of `backtest`: "
-    "`agrees`, `disagrees` or `inconclusive`.",
-    "basis": "Of `propensity`: `randomised` or `observed`.",
+    "verdict": (
+        "It sets the exit code. Of `compare`: the worst of `verdicts`, or with `--any` the best. "
+        "Of `backtest`: `agrees`, `disagrees` or `inconclusive`."
+    ),
+    "verdicts": "Of `compare`: each candidate's verdict, with its guardrails and segments.",
+    "losing_segments": "Of `compare`: the comparisons of the segments that clearly lose.",
+    "best, tied_with_best": (
+        "Of `compare --any`: the passing candidate that gains most, and those that cannot be "
+        "told from it."
+    ),
     "findings": "Of `diagnose`: sentences.",
     "files, next_command": "What `simulate` or `judgments` wrote, and the command to try next.",
 }
@@ -141,7 +162,7 @@ def options(specs):
 
 
 def checks(*severities):
-    for package in (diagnostics, relevance):
+    for package in (commands, diagnostics, relevance):
         for module in pkgutil.iter_modules(package.__path__):
             import_module(f"{package.__name__}.{module.name}")
     return {c.code: c.meaning for _, c in sorted(CHECKS.items()) if c.severity in severities}
@@ -205,9 +226,13 @@ def reference():
         "`propensities` or `truth`. Text that a spreadsheet would run as a formula gets a "
         "leading apostrophe.",
         "## Reasons for an inconclusive verdict",
+        "A reason is one of these, or the code of a warning that holds a pass back.",
         meanings("reason", REASONS),
         "## Warnings",
-        meanings("code", checks(Severity.HOLD, Severity.WARNING)),
+        "These could turn a loss into a pass, so they hold a pass back. `--allow CODE` waives one.",
+        meanings("code", checks(Severity.HOLD)),
+        "These leave the verdict as it is.",
+        meanings("code", checks(Severity.WARNING)),
         "## Notes",
         meanings("code", checks(Severity.NOTE)),
     ]

@@ -15,7 +15,6 @@ from ranklens.options import Delivery
 from ranklens.render.blocks import printable
 
 _ACTIONS_COMMAND = re.compile(r"^[^\S\n]*(?=::)", re.MULTILINE)
-_SCREEN = 14  # lines besides one per candidate, past which a verdict gives up its blank ones
 _PATIENCE = 0.7  # seconds of work before a progress bar is worth showing
 
 
@@ -52,14 +51,12 @@ def _text(result: Any, format: str, brief: bool) -> str:
         return markdown_text(page(result, with_warnings=True), folded=brief)
     from rich.console import Console
 
-    from ranklens.render.terminal import terminal_text
+    from ranklens.render.terminal import brief_text, terminal_text
 
     laid_out, screen = page(result), Console(force_terminal=sys.stdout.isatty())
-    if not brief:
-        return terminal_text(laid_out.opening + laid_out.details, screen)
-    text = terminal_text(laid_out.opening, screen)
-    fits = text.count("\n") <= _SCREEN + len(result.settings["rankers"])
-    return text if fits else text.replace("\n\n", "\n")
+    if brief:
+        return brief_text(laid_out.opening, screen, len(result.verdicts))
+    return terminal_text(laid_out.opening + laid_out.details, screen)
 
 
 def deliver(result: Any, delivery: Delivery) -> None:
@@ -81,9 +78,11 @@ def deliver(result: Any, delivery: Delivery) -> None:
 
 
 def _tell_the_rest(result: Any, delivery: Delivery, brief: bool) -> None:
-    """What stdout did not show. Where it is not the screen, stderr names every warning."""
-    warnings = getattr(result, "warnings", [])
-    if delivery.format == "table" and sys.stdout.isatty():
+    """stderr names every warning, except those that stdout has just shown to the same reader."""
+    warnings, same_reader = getattr(result, "warnings", []), False
+    with suppress(OSError, AttributeError):
+        same_reader = os.path.sameopenfile(sys.stdout.fileno(), sys.stderr.fileno())
+    if delivery.format == "table" and same_reader:
         warnings = [] if getattr(result, "findings", None) else warnings[1:]
     if delivery.config and delivery.format == "csv":
         tell("note", f"Options from {delivery.config}.")

@@ -13,7 +13,7 @@ TONES = {"better": "good", "no_worse": "good", "worse": "bad", "inconclusive": "
 
 class Text(NamedTuple):
     text: str
-    tone: str = "plain"  # or answer, warning, aside, command; or good, bad, unsure for a headline
+    tone: str = "plain"  # or answer, advice, warning, aside, command; or a verdict's, in `TONES`
 
 
 class Bullets(NamedTuple):

@@ -6,7 +6,7 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from ranklens.render.blocks import Lines, Series, Span, Spans, Text, verdict_cell
-from ranklens.render.standings import Standing, is_losing, lift_range, reward_of, standings
+from ranklens.render.standings import Standing, is_losing, lift_range, standings
 from ranklens.render.tables import segment_labels, segment_mark
 from ranklens.results.base import segment_text
 from ranklens.results.estimates import Comparison, Result
@@ -56,7 +56,7 @@ def lifts(result: Result) -> Spans | None:
     rows = []
     for own in standings(result):
         for row in own.totals:
-            label = f"{own.name}: {reward_of(row)}" if own.totals[1:] else own.name
+            label = f"{own.name}: {row.reward}" if own.totals[1:] else own.name
             rows += _span(label, row, verdict_cell(row.verdict))
     caption = "The dot is the lift and the bar its range. Right of the solid line is better."
     if any(row.margin for row in rows):
@@ -67,8 +67,8 @@ def lifts(result: Result) -> Spans | None:
 def lifts_by_curve(result: Result) -> Spans | None:
     field, rows = standings(result), []
     for own in field:
-        for curve in getattr(own.goal, "curves", ()):
-            if None not in (curve.lift, curve.lift_low, curve.lift_high):
+        for curve in own.goal.curves:
+            if not (curve.lift is None or curve.lift_low is None or curve.lift_high is None):
                 label = f"{own.name}: {curve.curve}" if field[1:] else curve.curve
                 mark = verdict_cell(curve.verdict)
                 rows.append(Span(label, curve.lift, curve.lift_low, curve.lift_high, mark))
@@ -81,7 +81,7 @@ def segments(result: Result) -> Spans | None:
     for own in field:
         for row in own.segments:
             names = [own.name] if field[1:] else []
-            names += [reward_of(row)] if own.totals[1:] else []
+            names += [row.reward] if own.totals[1:] else []
             label = ": ".join([*names, ", ".join(segment_labels(row))])
             rows += _span(label, row, segment_mark(result, row))
     caption = "Each segment alone, the lowest first. Among many, a few stand out by chance."
@@ -107,11 +107,11 @@ def has_days(result: Result) -> bool:
 def trend(result: Result) -> Lines:
     first, caption = result.estimates[0], "Each day alone, with its interval as a band."
     if not result.comparisons:
-        measure = (reward_of(first), first.metric, first.estimator)
+        measure = (first.reward, first.metric, first.estimator)
         days = [
             e
             for e in result.estimates
-            if e.segment and (reward_of(e), e.metric, e.estimator) == measure
+            if e.segment and (e.reward, e.metric, e.estimator) == measure
         ]
         series = _daily(first.ranker, days, "value", "ci_low", "ci_high")
         return Lines([series], "", first.metric, caption=caption)
@@ -125,7 +125,7 @@ def trend(result: Result) -> Lines:
     kept, note = keep(standings(result), MOST_LINES, urgency, which)
     lines = []
     for own in kept:
-        goal = [row for row in own.segments if reward_of(row) == reward_of(own.goal)]
+        goal = [row for row in own.segments if row.reward == own.goal.reward]
         lines.append(_daily(own.name, goal, "lift", "lift_low", "lift_high"))
     return Lines(lines, "", f"lift in {first.metric}", percent=True, caption=caption + note)
 

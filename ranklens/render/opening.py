@@ -8,9 +8,10 @@ from collections import Counter
 from typing import Any
 
 from ranklens.errors import listing
-from ranklens.inference.gate import REASONS, Margin
+from ranklens.inference.trial import REASONS
+from ranklens.options.margins import Margin
 from ranklens.render.blocks import TONES, Block, Cell, Table, Text, verdict_cell
-from ranklens.render.standings import Standing, lift_range, reward_of, standings
+from ranklens.render.standings import Standing, lift_range, standings
 from ranklens.results.base import segment_text
 from ranklens.results.estimates import Comparison, Result
 from ranklens.wording import counted, level, share, signed_share
@@ -37,25 +38,24 @@ def opening(result: Result) -> list[Block]:
     blocks.append(Text(sentence, "answer"))
     if result.verdict or field[1:] or field[0].totals[1:]:
         blocks.append(_sweep_table(result, field) if field[1:] else _reward_table(field[0]))
-    blocks += _why_inconclusive(result, field)
-    blocks += _losing_segments(result, named=len(field) > 1)
-    return [
-        *blocks,
-        *conditions(result, _meaning_of_range(result, field)),
-        *gravest_warning(result),
-    ]
+    blocks += _why_inconclusive(field)
+    blocks += _losing_segments(result)
+    return [*blocks, *conditions(result, *_fine_print(result, field)), *gravest_warning(result)]
 
 
 def conditions(result: Any, *more: str) -> list[Block]:
     """What any command's answer rests on, and whom it speaks for."""
-    settings, sentences = result.settings, []
+    settings, sentences = getattr(result, "settings", {}), []
     if description := (settings.get("propensities") or {}).get("description"):
         sentences.append(f"Position bias: {description}.")
     sentences += more
     if settings.get("where"):
         sentences.append(f"Only traffic with {' and '.join(settings['where'])}.")
-    if (margin := Margin.parse(settings.get("margin", "0"))) != Margin():
-        sentences.append(f"Margin: {margin}.")
+    usual = Margin.parse(settings.get("margin", "0"))
+    own = settings.get("guardrail_margins", {})
+    margins = [f"{own[name]} for {name}" for name in own if Margin.parse(own[name]) != usual]
+    if margins or usual != Margin():
+        sentences.append(f"Margin: {', and '.join([str(usual), *margins])}.")
     if settings.get("allow"):
         sentences.append(f"Waived: {listing(settings['allow'])}.")
     if settings.get("config"):
@@ -65,7 +65,10 @@ def conditions(result: Any, *more: str) -> list[Block]:
 
 
 def gravest_warning(result: Any) -> list[Block]:
-    return [Text(f"Warning: {w.message}", "warning") for w in result.warnings[:1]]
+    return [
+        Text(f"Warning: {w.message} [{w.code}]", "warning")
+        for w in getattr(result, "warnings", [])[:1]
+    ]
 
 
 def _headline(result: Result, verdict: str, field: list[Standing]) -> Text:
@@ -89,13 +92,13 @@ def _of_row(result: Result, row: Comparison) -> str:
 
 def _of_sweep(result: Result, field: list[Standing]) -> str:
     goal, rerankers = field[0].goal, _rerankers(result) & {own.name for own in field}
-    scope = f"Against {goal.baseline} in {reward_of(goal)} ({goal.metric}){_traffic(result)}"
+    scope = f"Against {goal.baseline} in {goal.reward} ({goal.metric}){_traffic(result)}"
     if len(rerankers) == len(field):
         scope += ", each as a re-ranker of the shown list"
     elif rerankers:
         scope += f", with {listing(sorted(rerankers), 3)} as a re-ranker of the shown list"
-    if best := getattr(result, "best", None):
-        tied = len(getattr(result, "tied_with_best", ()))
+    if best := result.best:
+        tied = len(result.tied_with_best)
         others = f", though {counted(tied, 'other')} cannot be told from it" if tied else ""
         return f"{scope}, the best is {best}{others}."
     tally = Counter(own.verdict or _direction(own.goal) for own in field)
@@ -141,12 +144,20 @@ def _figures(row: Comparison) -> tuple[str, str]:
 
 
 def _size(result: Result, row: Comparison) -> str:
-    (lift, span), reward = _figures(row), reward_of(row)
+    (lift, span), reward = _figures(row), row.reward
     if reward in result.settings.get("guardrails", ()):
         reward = f"the guardrail {reward}"
     if span == "-":
         return f"the log gives no interval for {reward} ({row.metric})"
+    if _is_lower_bound(result, row):
+        lift = f"at least {lift}"
     return f"{lift} in {reward} ({row.metric}; range {span})"
+
+
+def _is_lower_bound(result: Result, row: Comparison) -> bool:
+    """Documents that were never shown count for nothing, unless they were rated."""
+    bringing = {estimate.ranker for estimate in result.estimates if estimate.unshown_share}
+    return row.ranker in bringing and row.baseline not in bringing and not row.rests_on_ratings
 
 
 def _row_cells(row: Comparison) -> dict[str, Cell]:
@@ -156,27 +167,27 @@ def _row_cells(row: Comparison) -> dict[str, Cell]:
 def _reward_table(own: Standing) -> Table:
     rows = []
     for row in own.totals:
-        cells = {"ranker": own.name, "reward": reward_of(row), **_row_cells(row)}
+        cells = {"ranker": own.name, "reward": row.reward, **_row_cells(row)}
         rows.append(cells | {"verdict": verdict_cell(row.verdict)} if row.verdict else cells)
     return Table.of("", 2, rows)
 
 
 def _sweep_table(result: Result, field: list[Standing]) -> Table:
     """A line for each candidate. Where the goal did not decide, the verdict says what did."""
-    remarks = dict.fromkeys(getattr(result, "tied_with_best", ()), "tied")
-    remarks[getattr(result, "best", None) or ""] = "best"
+    remarks = dict.fromkeys(result.tied_with_best, "tied")
+    remarks[result.best or ""] = "best"
     rows = []
     for own in field:
         cells = {"ranker": own.name, **_row_cells(own.goal)}
         if own.deciding is not own.goal:
-            remarks[own.name] = segment_text(own.deciding.segment) or reward_of(own.deciding)
+            remarks[own.name] = segment_text(own.deciding.segment) or own.deciding.reward
         if own.verdict:
             cells["verdict"] = verdict_cell(own.verdict, remarks.get(own.name, ""))
         rows.append(cells)
     return Table.of("", 1, rows)
 
 
-def _why_inconclusive(result: Result, field: list[Standing]) -> list[Block]:
+def _why_inconclusive(field: list[Standing]) -> list[Block]:
     """For each set of reasons, of the most promising candidate that has them."""
     alike: dict[tuple[str, ...], list[Comparison]] = {}
     for own in field:
@@ -184,37 +195,41 @@ def _why_inconclusive(result: Result, field: list[Standing]) -> list[Block]:
             alike.setdefault(tuple(own.deciding.reasons), []).append(own.deciding)
     blocks: list[Block] = []
     for row, *others in list(alike.values())[:_MOST_REMARKS]:
-        text = _why(result, row)
+        text = _why(row)
         if len(field) > 1:
             like = f" (like {counted(len(others), 'other')})" if others else ""
             text = f"{row.ranker}{like}: {text}"
-        blocks.append(Text(text))
+        blocks.append(Text(text, "advice"))
     return blocks
 
 
-def _why(result: Result, row: Comparison) -> str:
-    warned = [warning.code for warning in result.warnings]
-    sentences = [REASONS[code].replace("`", "") for code in row.reasons if code not in warned]
-    if turning_point := getattr(row, "turning_point", None):
-        sentences.append(f"It is {turning_point}.")
-    if held := [code for code in row.reasons if code in warned]:
-        sentences.append(f"No pass is given while this warning stands: {listing(held)}.")
-    return " ".join([*sentences, getattr(row, "remedy", None) or ""]).strip()
+def _why(row: Comparison) -> str:
+    sentences = [REASONS[code] for code in row.reasons if code in REASONS]
+    if row.turning_point:  # which says the same with figures
+        sentences = [text for text in sentences if text != REASONS["curve_range"]]
+        sentences.append(f"It is {row.turning_point}.")
+    if holds := [code for code in row.reasons if code not in REASONS]:
+        sentences.append(f"A warning stands in the way of a pass: {listing(holds)}.")
+    return " ".join([*sentences, row.remedy or ""]).strip()
 
 
-def _losing_segments(result: Result, named: bool) -> list[Block]:
-    losing = sorted(getattr(result, "losing_segments", ()), key=lambda row: row.lift or 0)
+def _losing_segments(result: Result) -> list[Block]:
+    """Of the candidates that have not failed anyway."""
+    losing = [row for row in result.losing_segments if result.verdicts[row.ranker] != "worse"]
     if not losing:
         return []
-    worst = losing[0]
-    more = f", and {counted(len(losing) - 1, 'more segment')} too" if losing[1:] else ""
-    text = f"{worst.ranker if named else 'It'} clearly loses for {segment_text(worst.segment)}"
-    return [Text(f"{text}: {_figures(worst)[0]} in {reward_of(worst)}{more}.", "warning")]
+    worst = min(losing, key=lambda row: row.lift or 0)
+    more = f" (the worst of {len(losing)} such losses)" if losing[1:] else ""
+    text = f"{worst.ranker} clearly loses for {segment_text(worst.segment)}"
+    return [Text(f"{text}: {_figures(worst)[0]} in {worst.reward}{more}.", "warning")]
 
 
-def _meaning_of_range(result: Result, field: list[Standing]) -> str:
-    confidence = level(result.settings["confidence"])
-    curves = len(getattr(field[0].goal, "curves", ()))
-    if curves > 1:
-        return f"The range spans the {confidence} intervals under {curves} curves."
-    return f"The range is a {confidence} interval."
+def _fine_print(result: Result, field: list[Standing]) -> list[str]:
+    confidence, curves = level(result.settings["confidence"]), len(field[0].goal.curves)
+    over = f", over {curves} curves" if curves > 1 else ""
+    sentences = [f"Ranges hold at {confidence}{over}."]
+    if any(own.goal.rests_on_ratings for own in field):
+        sentences.append("This rests on the ratings.")
+    if field[1:] and (low := [own.name for own in field if _is_lower_bound(result, own.goal)]):
+        sentences.append(f"Unshown documents count as 0, which understates {listing(low, 2)}.")
+    return sentences

@@ -30,7 +30,7 @@ def standings(result: Result) -> list[Standing]:
     found: dict[str, Standing] = {}
     for row in result.comparisons:
         if (row.metric, row.estimator) == judged:
-            verdict = getattr(result, "verdicts", {}).get(row.ranker, row.verdict)
+            verdict = result.verdicts.get(row.ranker, row.verdict)
             own = found.setdefault(row.ranker, Standing(row.ranker, [], [], verdict))
             (own.segments if row.segment else own.totals).append(row)
     return sorted(found.values(), key=lambda own: -(own.goal.difference or 0))
@@ -38,15 +38,12 @@ def standings(result: Result) -> list[Standing]:
 
 def lift_range(row: Comparison) -> tuple[float, float] | None:
     """The lift's bounds under every curve that the verdict must hold under."""
-    low, high = getattr(row, "lift_range_low", None), getattr(row, "lift_range_high", None)
-    if low is None or high is None:
-        low, high = row.lift_low, row.lift_high
+    low, high = row.lift_range_low, row.lift_range_high
     return None if row.lift is None or low is None or high is None else (low, high)
 
 
-def reward_of(row: object) -> str:
-    return getattr(row, "reward", "click")
-
-
 def is_losing(result: Result, row: Comparison) -> bool:
-    return row.verdict == "worse" or row in getattr(result, "losing_segments", ())
+    return any(
+        (own.ranker, own.reward, own.segment) == (row.ranker, row.reward, row.segment)
+        for own in result.losing_segments
+    )

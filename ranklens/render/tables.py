@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ranklens.estimators.registry import describe
 from ranklens.render.blocks import Bar, Block, Cell, Digits, Table, Text, percent, verdict_cell
-from ranklens.render.standings import is_losing, reward_of, standings
+from ranklens.render.standings import is_losing, standings
 from ranklens.results.base import segment_text
 from ranklens.results.estimates import Comparison, Estimate, Result
 from ranklens.results.judgments import JudgmentsResult
@@ -27,7 +27,7 @@ class Measure(NamedTuple):
 
     @staticmethod
     def of(row: Estimate | Comparison) -> "Measure":
-        return Measure(reward_of(row), row.metric, row.estimator)
+        return Measure(row.reward, row.metric, row.estimator)
 
 
 def _digits(result: Result) -> dict[Measure, Digits]:
@@ -48,7 +48,7 @@ def _totals(rows: Iterable[Row]) -> list[Row]:
 def _by_reward(rows: Iterable[Row]) -> dict[str, list[Row]]:
     found: dict[str, list[Row]] = {}
     for row in _totals(rows):
-        found.setdefault(reward_of(row), []).append(row)
+        found.setdefault(row.reward, []).append(row)
     return found
 
 
@@ -181,7 +181,7 @@ def lifts_by_curve(result: Result) -> list[Block]:
         }
         | ({"verdict": verdict_cell(curve.verdict)} if result.verdict else {})
         for own in standings(result)
-        for curve in getattr(own.goal, "curves", ())
+        for curve in own.goal.curves
     ]
     if len({row["curve"] for row in rows}) < 2:
         return []

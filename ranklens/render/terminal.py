@@ -17,8 +17,11 @@ _STYLES = {
     "warning": "yellow",
     "aside": "dim",
     "command": "cyan",
+    "advice": "",
     "plain": "",
 }
+_LINES, _SWEEP_LINES = 15, 19  # of a verdict on one candidate, and on many besides their rows
+_MORE = " More with --verbose."
 _BAR_WIDTH = 10
 _NARROWEST = 12  # of a column of words
 
@@ -47,6 +50,31 @@ def terminal_text(blocks: list[Block], screen: Console) -> str:
         else:
             _print_table(console, block)
     return "".join(line.rstrip() + "\n" for line in text.getvalue().splitlines())
+
+
+def brief_text(blocks: list[Block], screen: Console, candidates: int) -> str:
+    """An opening on one screen, with a line left for stderr. The answer and its caveats stay whole.
+
+    If it is too long, it gives up its blank lines and rules, and then the ends of its advice.
+    """
+    most = _SWEEP_LINES + candidates if candidates > 1 else _LINES
+    lines = terminal_text(blocks, screen).splitlines(keepends=True)
+    while len(lines) > most:
+        lines = terminal_text(blocks, screen).splitlines(keepends=True)
+        lines = [line for line in lines if line.strip("─\n")]
+        if (shorter := _with_less_advice(blocks)) == blocks:
+            break
+        blocks = shorter
+    return "".join(lines)
+
+
+def _with_less_advice(blocks: list[Block]) -> list[Block]:
+    for index, block in reversed(list(enumerate(blocks))):
+        if isinstance(block, Text) and block.tone == "advice":
+            kept, stop, _ = block.text.removesuffix(_MORE).rpartition(". ")
+            if stop:
+                return [*blocks[:index], Text(f"{kept}.{_MORE}", "advice"), *blocks[index + 1 :]]
+    return blocks
 
 
 def _print_bullets(console: Console, bullets: Bullets) -> None:

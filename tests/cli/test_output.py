@@ -52,7 +52,12 @@ def test_json_has_the_fixed_keys_and_null_for_what_is_undefined(cli):
         ).stdout,
         parse_constant=pytest.fail,
     )
-    assert printed["log"] == {"files": 1, "rows": 2, "impressions": 1, "rewarded_rows": 0}
+    assert printed["log"].items() >= {
+        ("files", 1),
+        ("rows", 2),
+        ("impressions", 1),
+        ("rewarded_rows", 0),
+    }
     assert {"columns", "clip", "confidence"} <= printed["settings"].keys()
     assert printed["estimates"][0]["std_error"] is None
     assert printed["estimates"][2]["value"] is None
