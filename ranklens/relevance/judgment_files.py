@@ -18,7 +18,7 @@ from ranklens.arrays.rows import changes
 from ranklens.errors import RanklensError
 from ranklens.relevance.grades import SCHEMA
 from ranklens.relevance.ids import respelled, strings
-from ranklens.storage.csv_text import _cell as safe_cell
+from ranklens.storage.csv_text import safe_cell
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill
 

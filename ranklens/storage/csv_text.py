@@ -14,7 +14,7 @@ _NUMBERS = re.compile(r"(-?\d+(\.\d+)?(e[-+]\d+)?( |$))+")
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-def _cell(value: object) -> object:
+def safe_cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     if not isinstance(value, str):
@@ -26,6 +26,6 @@ def _cell(value: object) -> object:
 def csv_text(rows: Sequence[Mapping[str, object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, rows[0]))
-    writer.writerows(map(_cell, row.values()) for row in rows)
+    writer.writerow(map(safe_cell, rows[0]))
+    writer.writerows(map(safe_cell, row.values()) for row in rows)
     return text.getvalue()

@@ -292,11 +292,9 @@ def test_forms_of_runs(name, tmp_path):
 def test_equal_rows_without_ids_are_traffic_but_a_copied_file_is_not(tmp_path):
     rows = [{"click": [1, 0]}, {"click": [0, 0]}, {"click": [1, 0]}, {"click": []}]
     result = ranklens.estimate([save(rows, tmp_path / "a.jsonl"), save(rows, tmp_path / "b.jsonl")])
-    assert (
-        result.log.impressions,
-        result.estimates[0].value,
-        result.counts["duplicate_files"],
-    ) == (4, 0.5, 1)
+    assert result.log.impressions == 4
+    assert result.estimates[0].value == 0.5
+    assert result.counts["duplicate_files"] == 1
 
 
 def test_a_clicked_id_goes_to_its_first_showing():
@@ -304,7 +302,8 @@ def test_a_clicked_id_goes_to_its_first_showing():
     result = ranklens.estimate(
         table(rows), column={"doc": "shown", "rewarded": "hit"}, eta=0, metric="rr@3"
     )
-    assert (result.estimates[0].value, result.counts["unmatched_rewarded_ids"]) == (0.5, 1)
+    assert result.estimates[0].value == 0.5
+    assert result.counts["unmatched_rewarded_ids"] == 1
 
 
 def test_the_window():
@@ -322,7 +321,8 @@ def test_the_window():
         for n, doc, minutes in happened
     ]
     result = ranklens.estimate(table(log), events=table(rows), window="30m")
-    assert (result.log.impressions, result.log.rewarded_rows) == (3, 1)
+    assert result.log.impressions == 3
+    assert result.log.rewarded_rows == 1
     assert [
         result.counts[n] for n in ("late_events", "unmatched_events", "open_window_impressions")
     ] == [1, 1, 1]
@@ -343,7 +343,8 @@ def test_events_long_before_their_impression_do_not_count():
         for doc, delay in ((1, -1), (2, -8900), (3, 90000))
     ]
     result = ranklens.estimate(table(log), events=table(rows), window="1m")
-    assert (result.estimates[0].value, result.counts["early_events"]) == (1, 1)
+    assert result.estimates[0].value == 1
+    assert result.counts["early_events"] == 1
 
 
 def test_a_run_as_people_leave_it(tmp_path):
