@@ -232,14 +232,22 @@ def compressed_parts_by_glob(folder):
     return str(folder / "x.*"), {}
 
 
+def as_clicks(result):
+    """A reward is named after its column, which differs between the forms."""
+    found = result.to_dict()
+    for row in (*found["estimates"], *found["comparisons"]):
+        row["reward"] = "click"
+    return found
+
+
 @pytest.mark.parametrize("name", FORMS)
 def test_form(name, tmp_path, shrink):
     expected = ranklens.diagnose(table(LOG), **OPTIONS)
     log, options = FORMS[name](tmp_path)
     parts = ("estimates", "comparisons", "weights", "positions")
-    assert_same_numbers(ranklens.diagnose(log, **OPTIONS, **options), expected, parts)
+    assert_same_numbers(as_clicks(ranklens.diagnose(log, **OPTIONS, **options)), expected, parts)
     shrink(random.Random(name).randint(70, 130))
-    assert_same_numbers(ranklens.estimate(log, **OPTIONS, **options), expected)
+    assert_same_numbers(as_clicks(ranklens.estimate(log, **OPTIONS, **options)), expected)
 
 
 def test_standard_input(cli, tmp_path):
@@ -372,7 +380,8 @@ def test_uuids_equal_their_text():
         0, "impression_id", pa.array([i.bytes for i in ids], pa.uuid())
     )
     clicks = changed(events(), impression_id=lambda row: str(UUID(int=row["impression_id"])))
-    assert_same_numbers(ranklens.estimate(log, events=table(clicks)), ranklens.estimate(table(LOG)))
+    found = ranklens.estimate(log, events=table(clicks))
+    assert_same_numbers(as_clicks(found), ranklens.estimate(table(LOG)))
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view(), "category"])
