@@ -15,6 +15,7 @@ test: .venv/dev
 
 calibrate: .venv/core
 	$(BIN)/python -m studies.calibrate
+	$(BIN)/python -m studies.assumptions
 
 samples: .venv/core
 	$(BIN)/python sample_logs/make.py

@@ -20,6 +20,7 @@ class Case:
     world: dict = field(default_factory=dict)
     candidates: int = 1
     looks: int = 1
+    options: dict = field(default_factory=dict)  # with any, the gate's one verdict is counted
 
 
 CASES = {
@@ -32,11 +33,16 @@ CASES = {
     "heavy users": Case({"users": 500, "user_skew": 3}),
     "ten candidates": Case(candidates=10),
     "30 daily looks": Case({"impressions": 15_000}, looks=30),
+    "the best of ten, --any": Case(candidates=10, options={"any": True}),
+    "a guardrail": Case({"queries": 200}, options={"guardrail": "revenue"}),
 }
 
 
-def rival(source, lift, seed):
-    """A ranker as noisy as production, with each query's order chosen to give this lift."""
+def rival(source, lift, seed, judged=slice(None)):
+    """A ranker as noisy as production, with each query's order chosen to give this lift.
+
+    The lift is that on the `judged` queries. On any others it is the strong candidate.
+    """
     world, rng = source.world, np.random.default_rng(seed)
     grades = world.grades + rng.normal(0, 1.5, (64, *world.grades.shape))
 
@@ -46,13 +52,16 @@ def rival(source, lift, seed):
             1 / np.log2(np.arange(2, 12))
         )
 
-    values, goal = dcg(grades), dcg(source.loggers[0].noisy_grades).sum() * (1 + lift)
+    values = dcg(grades)[:, judged]
+    goal = dcg(source.loggers[0].noisy_grades)[judged].sum() * (1 + lift)
     queries, choice = np.arange(values.shape[1]), np.zeros(values.shape[1], int)
     while abs(miss := values[choice, queries].sum() - goal) > 1e-6 * goal:
         a, b = rng.choice(queries, 2, replace=False)
         moved = values[:, a, None] - values[choice[a], a] + values[:, b] - values[choice[b], b]
         choice[a], choice[b] = np.unravel_index(np.abs(miss + moved).argmin(), moved.shape)
-    return Policy(grades[choice, queries])
+    chosen = source.scores["new"].noisy_grades.copy()
+    chosen[judged] = grades[:, judged][choice, queries]
+    return Policy(chosen)
 
 
 @cache
@@ -60,8 +69,11 @@ def source_of(name, lift, group):
     """Each group of logs has rivals of its own. Only the first has the lift."""
     case = CASES[name]
     source = simulator(**{"impressions": 3000} | case.world)
+    judged = slice(0, None, 2) if "guardrail" in case.options else slice(None)
     rivals = {
-        f"c{n}": rival(source, TRUE_GAIN * (lift == TRUE_GAIN and n == 0), [1000 + group, n])
+        f"c{n}": rival(
+            source, TRUE_GAIN * (lift == TRUE_GAIN and n == 0), [1000 + group, n], judged
+        )
         for n in range(case.candidates)
     }
     return replace(source, scores=rivals | ({"c0": source.scores["new"]} if lift == STRONG else {}))
@@ -70,22 +82,32 @@ def source_of(name, lift, group):
 def trial(name, lift, seed):
     """Whether the gate, then the plain interval, said better and worse; then the width."""
     case, source = CASES[name], source_of(name, lift, seed // 200)
-    log, options = (
-        log_of(source, seed),
-        {"score": list(source.scores), "eta": source.scenario.eta, "estimator": "ips"},
-    )
+    log, eta = log_of(source, seed), source.scenario.eta
+    # The curve is stated, and right. Without queries, no fit is tried.
+    options = {
+        "score": list(source.scores),
+        "eta": (eta, eta),
+        "estimator": "ips",
+        "column": "query=",
+    }
     if case.looks > 1:
         return _daily(log, case.looks, options)
-    gate = ranklens.compare(log, **options).comparisons
-    plain = (
-        ranklens.estimate(log, cluster="impression", **options).comparisons
-        if source.scenario.users
-        else gate
-    )
+    if "guardrail" in case.options:  # the goal gains on the odd queries, which bring no revenue
+        prices = np.random.default_rng(seed).lognormal(0, 1, len(log))
+        is_even = log["query_id"].to_numpy() % 2 == 0
+        log = log.append_column("revenue", [log["click"].to_numpy() * is_even * prices])
+    result = ranklens.compare(log, **options | case.options)
+    gate = plain = [
+        row for row in result.comparisons if row.reward == result.comparisons[-1].reward
+    ]
+    if source.scenario.users:
+        plain = ranklens.estimate(log, cluster="impression", **options).comparisons
     gate, plain = (rows[: 1 if lift else None] for rows in (gate, plain))
+    verdicts = {result.verdict} if case.options else {row.verdict for row in gate}
     z, width = NormalDist().inv_cdf(0.975), gate[0].ci_high - gate[0].ci_low
     return (
-        *(any(row.verdict == verdict for row in gate) for verdict in ("better", "worse")),
+        bool(verdicts & {"better", "no_worse"}),
+        "worse" in verdicts,
         *(any(side * row.difference > z * row.std_error for row in plain) for side in (1, -1)),
         width / (2 * z * plain[0].std_error) if plain[0].std_error else np.nan,
     )
@@ -140,4 +162,4 @@ if __name__ == "__main__":
         "power, strong candidate",
         "width",
     ]
-    print_table(headers, (rates(name, 4000) for name in sys.argv[1:] or CASES))
+    print_table(headers, (rates(name, 2000) for name in sys.argv[1:] or CASES))

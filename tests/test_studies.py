@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 from pytest import approx
 
-from studies import calibrate, estimators, fitting, method
+from studies import assumptions, calibrate, estimators, fitting, method
 from studies.common import over_seeds
 
 
@@ -43,6 +43,20 @@ def test_the_gate_errs_rarely_where_the_plain_interval_errs_often(name, logs):
     better, worse, *plain, _ = over_seeds(partial(calibrate.trial, name, 0), logs).mean(axis=0)
     assert max(better, worse) <= 0.05
     assert sum(plain) > better + worse
+
+
+@pytest.mark.parametrize("name", ["the best of ten, --any", "a guardrail"])
+def test_a_tie_seldom_passes_and_a_gain_often_does(name):
+    assert over_seeds(partial(calibrate.trial, name, 0), 40)[:, 0].mean() <= 0.075
+    assert over_seeds(partial(calibrate.trial, name, calibrate.STRONG), 5)[:, 0].all()
+
+
+@pytest.mark.parametrize("world", ["η = 0.55", "personalised order"])
+def test_a_wrong_assumption_gives_no_false_verdict(world):
+    bases = ("randomised", "observed", "guessed")
+    shares = assumptions.trial(world, 0, bases, impressions=40_000)
+    assert shares[::4] == [0, 0, 0]
+    assert shares[2] == 1  # with arms, every gain of 5% is found
 
 
 def test_caution_costs_little_in_the_standard_world():

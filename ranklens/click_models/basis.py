@@ -96,7 +96,7 @@ def assumptions_for(given: Given, measured: Measured | None) -> tuple[str, dict[
     etas = given.eta_range
     if given.basis in (None, "guessed"):
         etas = guess_around(given.model.eta or 0) if given.basis else UNKNOWN_ETAS
-    if etas:
+    if etas and etas[0] < etas[1]:
         chosen |= {WEAK: at_eta(etas[0]), STRONG: at_eta(etas[1])}
     return given.basis or "guessed", chosen | ({FIT: fits[FIT]} if fits else {})
 
