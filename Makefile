@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test calibrate bench samples reference installs
 
 demo: .venv/core
-	$(BIN)/ranklens estimate sample_logs/clicks.csv --score new --eta 1
+	$(BIN)/ranklens estimate sample_logs/clicks.csv --score new
 
 test: .venv/dev
 	$(BIN)/ruff check .
