@@ -51,11 +51,13 @@ def _text(result: Any, format: str, brief: bool) -> str:
         return markdown_text(page(result, with_warnings=True), folded=brief)
     from rich.console import Console
 
+    from ranklens.render.opening import opening
     from ranklens.render.terminal import brief_text, terminal_text
 
-    laid_out, screen = page(result), Console(force_terminal=sys.stdout.isatty())
+    screen = Console(force_terminal=sys.stdout.isatty())
     if brief:
-        return brief_text(laid_out.opening, screen, len(result.verdicts))
+        return brief_text(opening(result), screen, len(result.verdicts))
+    laid_out = page(result)
     return terminal_text(laid_out.opening + laid_out.details, screen)
 
 

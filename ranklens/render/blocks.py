@@ -74,6 +74,7 @@ class Lines(NamedTuple):
     y_label: str
     percent: bool = False
     caption: str = ""
+    crosses: Sequence[tuple[Any, float | None]] = ()  # points to single out
 
 
 Chart = Spans | Lines

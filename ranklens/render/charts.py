@@ -6,10 +6,10 @@ from itertools import groupby
 from typing import Any, TypeVar
 
 from ranklens.render.blocks import Lines, Series, Span, Spans, Text, verdict_cell
-from ranklens.render.standings import Standing, is_losing, lift_range, standings
-from ranklens.render.tables import segment_labels, segment_mark
+from ranklens.render.standings import Standing, lift_range, segment_marks, standings
+from ranklens.render.tables import segment_labels
 from ranklens.results.base import segment_text
-from ranklens.results.estimates import Comparison, Result
+from ranklens.results.estimates import Comparison, Estimate, Result
 from ranklens.results.propensities import PropensityResult
 
 MOST_ROWS = 40
@@ -52,11 +52,17 @@ def _span(label: str, row: Comparison, mark: Text) -> list[Span]:
     return [Span(label, row.lift, *bounds, mark, margin)]
 
 
+def _names(field: list[Standing], row: Comparison) -> list[str]:
+    """Its ranker and its reward, where the chart has more than one."""
+    names = [row.ranker] if len(field) > 1 else []
+    return [*names, row.reward] if len(field[0].totals) > 1 else names
+
+
 def lifts(result: Result) -> Spans | None:
-    rows = []
-    for own in standings(result):
+    field, rows = standings(result), []
+    for own in field:
         for row in own.totals:
-            label = f"{own.name}: {row.reward}" if own.totals[1:] else own.name
+            label = ": ".join(_names(field, row)) or own.name
             rows += _span(label, row, verdict_cell(row.verdict))
     caption = "The dot is the lift and the bar its range. Right of the solid line is better."
     if any(row.margin for row in rows):
@@ -77,20 +83,23 @@ def lifts_by_curve(result: Result) -> Spans | None:
 
 
 def segments(result: Result) -> Spans | None:
+    mark = segment_marks(result)
     field, rows = standings(result), []
     for own in field:
         for row in own.segments:
-            names = [own.name] if field[1:] else []
-            names += [row.reward] if own.totals[1:] else []
-            label = ": ".join([*names, ", ".join(segment_labels(row))])
-            rows += _span(label, row, segment_mark(result, row))
+            label = ": ".join([*_names(field, row), ", ".join(segment_labels(row))])
+            rows += _span(label, row, mark(row))
     caption = "Each segment alone, the lowest first. Among many, a few stand out by chance."
     return spans(sorted(rows, key=lambda row: row.lift), caption)
 
 
+def _day(row: Estimate | Comparison) -> date:
+    return date.fromisoformat(segment_labels(row)[0])
+
+
 def _daily(name: str, rows: Sequence[Any], *fields: str) -> Series:
     """`fields` name a value and its two bounds."""
-    points = {date.fromisoformat(row.segment["day"]): row for row in rows}
+    points = {_day(row): row for row in rows}
     value, low, high = ([getattr(points[day], f) for day in sorted(points)] for f in fields)
     return Series(name, sorted(points), value, (low, high))
 
@@ -98,7 +107,7 @@ def _daily(name: str, rows: Sequence[Any], *fields: str) -> Series:
 def has_days(result: Result) -> bool:
     """A column of the log may be named day too, and hold anything."""
     try:
-        days = [date.fromisoformat(segment_labels(e)[0]) for e in result.estimates if e.segment]
+        days = [_day(e) for e in result.estimates if e.segment]
     except ValueError:
         return False
     return result.settings["by"] == ["day"] and len(set(days)) > 1
@@ -107,27 +116,31 @@ def has_days(result: Result) -> bool:
 def trend(result: Result) -> Lines:
     first, caption = result.estimates[0], "Each day alone, with its interval as a band."
     if not result.comparisons:
-        measure = (first.reward, first.metric, first.estimator)
+        shown = (first.reward, first.metric, first.estimator)
         days = [
-            e
-            for e in result.estimates
-            if e.segment and (e.reward, e.metric, e.estimator) == measure
+            e for e in result.estimates if e.segment and (e.reward, e.metric, e.estimator) == shown
         ]
         series = _daily(first.ranker, days, "value", "ci_low", "ci_high")
         return Lines([series], "", first.metric, caption=caption)
 
+    mark = segment_marks(result)
+
     def urgency(own: Standing) -> tuple[int, bool, float]:
         tone = _TONE_ORDER.get(verdict_cell(own.verdict).tone, 2)
-        loses = any(is_losing(result, row) for row in own.segments)
+        loses = any(mark(row).tone == "bad" for row in own.segments)
         return tone, not loses, -abs(own.goal.lift or 0)
 
     which = "those that lose, and then the largest changes"
     kept, note = keep(standings(result), MOST_LINES, urgency, which)
-    lines = []
+    lines, crosses = [], []
     for own in kept:
         goal = [row for row in own.segments if row.reward == own.goal.reward]
         lines.append(_daily(own.name, goal, "lift", "lift_low", "lift_high"))
-    return Lines(lines, "", f"lift in {first.metric}", percent=True, caption=caption + note)
+        crosses += [(_day(row), row.lift) for row in goal if mark(row).tone == "bad"]
+    if crosses:
+        caption += " A cross marks a day that clearly loses."
+    measure = f"lift in {first.metric}"
+    return Lines(lines, "", measure, percent=True, caption=caption + note, crosses=crosses)
 
 
 def measured_curves(result: PropensityResult) -> Lines:

@@ -36,8 +36,10 @@ def opening(result: Result) -> list[Block]:
         blocks.append(_headline(result, result.verdict, field))
     sentence = _of_sweep(result, field) if field[1:] else _of_row(result, field[0].deciding)
     blocks.append(Text(sentence, "answer"))
-    if result.verdict or field[1:] or field[0].totals[1:]:
-        blocks.append(_sweep_table(result, field) if field[1:] else _reward_table(field[0]))
+    if len(field) == 1 and field[0].totals[1:]:
+        blocks.append(_reward_table(field[0]))
+    elif result.verdict or len(field) > 1:
+        blocks.append(_candidate_table(result, field))
     blocks += _why_inconclusive(field)
     blocks += _losing_segments(result)
     return [*blocks, *conditions(result, *_fine_print(result, field)), *gravest_warning(result)]
@@ -165,14 +167,15 @@ def _row_cells(row: Comparison) -> dict[str, Cell]:
 
 
 def _reward_table(own: Standing) -> Table:
+    """Of a lone candidate: a line for its goal, and one for each guardrail."""
     rows = []
     for row in own.totals:
-        cells = {"ranker": own.name, "reward": row.reward, **_row_cells(row)}
+        cells = {"reward": row.reward, **_row_cells(row)}
         rows.append(cells | {"verdict": verdict_cell(row.verdict)} if row.verdict else cells)
-    return Table.of("", 2, rows)
+    return Table.of("", 1, rows)
 
 
-def _sweep_table(result: Result, field: list[Standing]) -> Table:
+def _candidate_table(result: Result, field: list[Standing]) -> Table:
     """A line for each candidate. Where the goal did not decide, the verdict says what did."""
     remarks = dict.fromkeys(result.tied_with_best, "tied")
     remarks[result.best or ""] = "best"

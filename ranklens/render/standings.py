@@ -1,7 +1,10 @@
 """Which of a result's many comparisons speak for each candidate, and how the candidates stand."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+from ranklens.render.blocks import Text, verdict_cell
+from ranklens.results.base import segment_text
 from ranklens.results.estimates import Comparison, Result
 
 
@@ -42,8 +45,17 @@ def lift_range(row: Comparison) -> tuple[float, float] | None:
     return None if row.lift is None or low is None or high is None else (low, high)
 
 
-def is_losing(result: Result, row: Comparison) -> bool:
-    return any(
-        (own.ranker, own.reward, own.segment) == (row.ranker, row.reward, row.segment)
-        for own in result.losing_segments
-    )
+def segment_marks(result: Result) -> Callable[[Comparison], Text]:
+    """What stands beside a segment's row: its verdict, or else whether it clearly loses."""
+
+    def key(row: Comparison) -> tuple[str, ...]:
+        return row.ranker, row.reward, row.metric, row.estimator, segment_text(row.segment)
+
+    losing = set(map(key, result.losing_segments))
+
+    def mark(row: Comparison) -> Text:
+        if row.verdict or key(row) not in losing:
+            return verdict_cell(row.verdict)
+        return Text("loses", "bad")
+
+    return mark

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ranklens.estimators.registry import describe
 from ranklens.render.blocks import Bar, Block, Cell, Digits, Table, Text, percent, verdict_cell
-from ranklens.render.standings import is_losing, standings
+from ranklens.render.standings import segment_marks, standings
 from ranklens.results.base import segment_text
 from ranklens.results.estimates import Comparison, Estimate, Result
 from ranklens.results.judgments import JudgmentsResult
@@ -120,7 +120,8 @@ def values(result: Result) -> list[Block]:
 
 def segments(result: Result) -> list[Block]:
     """A table per ranker and measure, with a verdict or a bar for each segment."""
-    digits, by = _digits(result), result.settings["by"]
+    digits, mark = _digits(result), segment_marks(result)
+    by = result.settings["by"]
     paired = {(c.ranker, Measure.of(c), segment_text(c.segment)): c for c in result.comparisons}
     series: dict[tuple[str, Measure], list[Estimate]] = {}
     for row in result.estimates:
@@ -138,7 +139,9 @@ def segments(result: Result) -> list[Block]:
             pairs = [paired[ranker, measure, segment_text(row.segment)] for row in estimates]
             title += f" against {pairs[0].baseline}"
             figures = [_difference_cells(row, digits[measure]) for row in pairs]
-            ends = _marks(result, pairs) or _bars([row.difference for row in pairs])
+            ends = list(map(mark, pairs))
+            if not any(mark(row).text for row in pairs):
+                ends = _bars([row.difference for row in pairs])
         else:
             continue  # the baseline's values follow from the others' rows
         rows: list[list[Cell]] = [
@@ -152,17 +155,6 @@ def segments(result: Result) -> list[Block]:
 
 def segment_labels(row: Estimate | Comparison) -> list[str]:
     return [label or "(empty)" for label in (row.segment or {}).values()]
-
-
-def segment_mark(result: Result, row: Comparison) -> Text:
-    if not row.verdict and is_losing(result, row):
-        return Text("loses", "bad")
-    return verdict_cell(row.verdict)
-
-
-def _marks(result: Result, rows: list[Comparison]) -> list[Cell]:
-    marks = [segment_mark(result, row) for row in rows]
-    return list(marks) if any(mark.text for mark in marks) else []
 
 
 def _bars(sizes: list[float | None]) -> list[Cell]:
@@ -260,6 +252,6 @@ def plain_rows(rows: list[dict[str, Any]]) -> list[Block]:
 
     if not rows:
         return []
-    labels = sum(isinstance(value, str) for value in rows[0].values())
-    names = sorted(rows[0], key=lambda name: not isinstance(rows[0][name], str))
-    return [Table.of("", labels, [{name: cell(row[name]) for name in names} for row in rows])]
+    labels = [name for name in rows[0] if any(isinstance(row[name], str) for row in rows)]
+    names = list(dict.fromkeys([*labels, *rows[0]]))
+    return [Table.of("", len(labels), [{name: cell(row[name]) for name in names} for row in rows])]

@@ -55,10 +55,11 @@ def terminal_text(blocks: list[Block], screen: Console) -> str:
 def brief_text(blocks: list[Block], screen: Console, candidates: int) -> str:
     """An opening on one screen, with a line left for stderr. The answer and its caveats stay whole.
 
-    If it is too long, it gives up its blank lines and rules, and then the ends of its advice.
+    If it is too long, it gives up its hint, blank lines and rules, then the ends of its advice.
     """
     most = _SWEEP_LINES + candidates if candidates > 1 else _LINES
-    lines = terminal_text(blocks, screen).splitlines(keepends=True)
+    hint = Text(_MORE.strip(), "aside")
+    lines = terminal_text([*blocks, hint], screen).splitlines(keepends=True)
     while len(lines) > most:
         lines = terminal_text(blocks, screen).splitlines(keepends=True)
         lines = [line for line in lines if line.strip("─\n")]

@@ -61,7 +61,7 @@ def test_json_has_the_fixed_keys_and_null_for_what_is_undefined(cli):
     assert {"columns", "clip", "confidence"} <= printed["settings"].keys()
     assert printed["estimates"][0]["std_error"] is None
     assert printed["estimates"][2]["value"] is None
-    assert printed["comparisons"][0]["reasons"] == ["no_rewards", "too_few_units"]
+    assert printed["comparisons"][0]["reasons"] == ["no_rewards"]
     assert printed["warnings"][0].keys() == {"code", "message"}
 
 

@@ -77,7 +77,7 @@ def test_a_killed_worker_is_an_error(large):
 
 def test_a_signal_while_writing_keeps_the_old_file(tmp_path):
     (tmp_path / "log.csv").write_text("old")
-    process = start("simulate", "log.csv", "--impressions", 10**8)
+    process = start("simulate", "log.csv", "--impressions", 10**8, "--force")
     wait_for(lambda: len(list(tmp_path.iterdir())) == 2)
     process.terminate()
     assert process.wait() == 143

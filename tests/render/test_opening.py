@@ -105,7 +105,7 @@ def test_a_guardrail_that_decides_is_named(log, printed):
     one = printed(ranklens.compare(log, score="good", **options))
     assert one.startswith("FAIL: worse\n")
     assert re.search(r"is worse than logged: -[\d.]+% in the guardrail revenue", flowing(one))
-    assert re.search(r"^good +click .* better\ngood +revenue .* worse$", one, re.M)
+    assert re.search(r"^click .* better\nrevenue .* worse$", one, re.M)
     two = printed(ranklens.compare(log, score=["good", "bad"], **options))
     assert re.search(r"^good +\+.* worse \(revenue\)$", two, re.M)
 

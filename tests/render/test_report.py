@@ -129,6 +129,7 @@ def test_a_sweep_shows_every_lift_in_percent_and_keeps_the_failures(results, mea
     assert lifts["lifts"] == [f"{row.lift:+.1%} {row.verdict}" for row in judged]
     assert set(BAD) < set(trend["names"])
     assert "4 of 12 are left out" in trend["caption"]
+    assert "A cross marks a day that clearly loses" in trend["caption"]
 
 
 def test_a_backtest_plots_each_prediction_under_what_was_observed(results, measured):
@@ -149,6 +150,13 @@ def test_days_stand_on_a_time_axis(reports):
     days = [float(x) for x in re.findall(r"[ML] ([\d.]+)", line)]
     assert len(days) == 4
     assert days[1] - days[0] == pytest.approx(2 * (days[2] - days[1]))
+
+
+def test_the_days_that_lose_are_crossed(results):
+    losing = [(row.segment["day"], row.lift) for row in results["log"].losing_segments]
+    crosses = [(day.isoformat(), lift) for day, lift in charts.trend(results["log"]).crosses]
+    assert losing
+    assert sorted(crosses) == sorted(losing)
 
 
 def test_a_long_chart_keeps_the_winner_and_the_losers():

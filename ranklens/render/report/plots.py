@@ -63,6 +63,9 @@ def _draw(chart: Lines, axes: Any) -> None:
         if line.band:
             low, high = np.array(line.band, float)
             axes.fill_between(line.x, low, high, color=colour, alpha=0.14, linewidth=0)
+    if chart.crosses:
+        days, lifts = zip(*chart.crosses, strict=True)
+        axes.plot(days, np.array(lifts, float), "x", color=_INK, markersize=7)
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label)
     if chart.percent:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
