@@ -14,7 +14,7 @@ from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows
 from ranklens.engine.workers import Workers, dealt, pulse
-from ranklens.propensities.counter import COUNTERS, WIDTH
+from ranklens.propensities.counter import COLUMN_BITS, COUNTERS, WIDTH, split_words
 from ranklens.propensities.counts import REWARDS, PairCounts, blocks_of
 from ranklens.propensities.pairs import BLOCK_BITS, PAIR_MASK, Design, Seen, arm_keys
 from ranklens.storage.locations import Location
@@ -51,6 +51,8 @@ def counts_by_segment(
         scratch=scratch,
     )
     rows = sum(spill.rows for spill in spills.values())
+    if design.arm and len(seen.arms) < 2:
+        rows = 0
     shares = dealt(partitions(rows), 2 * workers.jobs) or [[]]
     parts = workers.map(merge, shares, "Pairing", 2 * rows)
     kept = sum((part.kept for part in parts), Spill())
@@ -116,23 +118,24 @@ class _Merge:
                 pulse(rows.count)
                 if self.outside and self.outside[0] in rows:
                     rows = rows.filter(rows[self.outside[0]] & self.outside[1] == 0)
+                words, rows["column"] = split_words(rows.pop("word"))
+                rows["key"] = words & PAIR_MASK | (words & ~PAIR_MASK) >> np.uint64(COLUMN_BITS)
                 if self.arms is not None:
-                    rows = rows.filter(np.isin(rows["arm"], self.arms))
                     numbers = np.searchsorted(self.arms, rows["arm"])
-                    rows["key"] = rows["key"] | (numbers << BLOCK_BITS).astype(np.uint64)
+                    rows["key"] |= (numbers << BLOCK_BITS).astype(np.uint64)
+                    rows = rows.filter(self.arms.take(numbers, mode="clip") == rows["arm"])
                 yield rows
 
     def _keys(self, partition: range) -> Array:
         """Sorted. Pairs without a reward matter only to the fit of trust bias, between arms."""
-        shown = _distinct(self._stream("showings", partition))
         if self.arms is not None:
-            return shown
-        rewarded = _distinct(self._stream("rewards", partition)) & PAIR_MASK
-        starts = ragged.runs_in(shown & PAIR_MASK)
-        wanted = np.zeros(len(starts) - 1, bool)
-        wanted[np.searchsorted(shown.take(starts[:-1]) & PAIR_MASK, rewarded)] = True
-        keys: Array = shown[np.repeat(wanted, np.diff(starts))]
-        return keys
+            return _distinct(rows["key"] for rows in self._stream("showings", partition))
+        rewarded = _distinct(rows["key"] & PAIR_MASK for rows in self._stream("rewards", partition))
+        if self.cells == WIDTH:  # a pair has one block, and so one key
+            return rewarded
+        index = KeyIndex(mix(rewarded))
+        shown = (rows["key"] for rows in self._stream("showings", partition))
+        return _distinct(keys[index.find(mix(keys & PAIR_MASK)) != index.absent] for keys in shown)
 
     def _added(self, kind: str, partition: range, index: KeyIndex) -> tuple[Array, Array]:
         """Each key's counts, and its segment's number."""
@@ -142,19 +145,18 @@ class _Merge:
             entries = index.find(mix(rows["key"]))
             if "segment" in rows:
                 segments[entries] = rows["segment"]
-            if "column" in rows:
-                places = rows["column"].astype(np.int64) * counts.shape[1] + entries
-                np.add.at(counts.ravel(), places, 1)
+            if COUNTERS[0] not in rows:
+                np.add.at(counts.ravel(), rows["column"] * counts.shape[1] + entries, 1)
             else:
                 for total, name in zip(counts, COUNTERS, strict=True):
                     np.add.at(total, entries, rows[name].astype(np.int64))
         return counts.T[:-1], np.searchsorted(self.segments, segments[:-1])
 
 
-def _distinct(parts: Iterator[Rows]) -> Array:
+def _distinct(parts: Iterator[Array]) -> Array:
     keys = np.zeros(0, np.uint64)
-    for rows in parts:
-        keys = np.sort(np.concatenate([keys, rows["key"]]))
+    for part in parts:
+        keys = np.sort(np.concatenate([keys, part]))
         keys = keys.take(ragged.runs_in(keys)[:-1])
     return keys
 

@@ -1,8 +1,8 @@
 """The pass over the log: showings and rewards of each pair in each cell, for any later fit.
 
-A pair is a query and a document, within a segment. A cell is a position, counted from 0. Under the
-cascade model it is 0 for a row with no reward above it, and r for the row right after a reward at
-position r. Any reward above 0 counts as one click.
+A pair is a query and a document, within a segment. A cell is a position. Under the cascade model
+it is 1 for a row with no reward above it, and r + 1 for the row right after a reward at position r.
+Any reward above 0 counts as one click.
 """
 
 import json
@@ -20,7 +20,7 @@ from ranklens.errors import RanklensError
 from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.propensities import counter
-from ranklens.propensities.counter import WIDTH, CellCounter
+from ranklens.propensities.counter import COLUMN_BITS, WIDTH, CellCounter
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
 from ranklens.summary.aggregates import PartialResult, Segment
@@ -28,9 +28,12 @@ from ranklens.summary.segments import segment_keys, segments_in
 
 CELLS = 511
 MAX_ARMS = 100
-# A key is a pair's hash, then room for an arm's number, then the number of a block of cells.
+# A word is a pair's hash, then the number of a block of cells, then the column in that block. Once
+# the arms are known, a merged key has the arm's number above the block's, in place of the column.
 ARM_BITS, BLOCK_BITS = 7, 6
 PAIR_MASK = ~np.uint64((1 << ARM_BITS + BLOCK_BITS) - 1)
+_BLOCKS, _COLUMNS = np.divmod(np.maximum(np.arange(CELLS + 1) - 1, 0), WIDTH)
+_CELL_CODES = (_BLOCKS << COLUMN_BITS | _COLUMNS).astype(np.uint64)
 
 
 @dataclass(frozen=True)
@@ -131,22 +134,17 @@ class PairCollector:
     def add(self, batch: Batch, members: Mapping[str, Array] | None = None) -> None:
         """`members` says for each of the design's subsets which impressions are in it."""
         design, labels = self._design, self._labels(batch, members or {})
-        rows = Rows(key=_pair_keys(batch, design, labels.get("segment", np.uint64(0))))
+        rows = Rows(word=_pair_keys(batch, design, labels.get("segment", np.uint64(0))))
         if labels:
             labels["tag"] = _tags(labels)
             rows |= {name: batch.per_row(label) for name, label in labels.items()}
-            rows["key"] += rows["tag"]
+            rows["word"] += rows["tag"]
 
-        cells = _cascade_cells(batch) if design.model == "cascade" else batch.position - 1
-        if batch.deepest > WIDTH:
-            blocks = cells // WIDTH
-            rows["key"] += blocks.astype(np.uint64)
-            rows["column"] = (cells - blocks * WIDTH).astype(np.uint8)
-        else:
-            rows["column"] = cells.astype(np.uint8)
+        cells = _cascade_cells(batch) if design.model == "cascade" else batch.position
+        rows["word"] += _CELL_CODES.take(cells, mode="clip")
         self._seen.cells = max(self._seen.cells, min(batch.deepest, CELLS))
 
-        usable = cells < CELLS
+        usable = cells <= CELLS
         if not design.shuffled:
             usable &= batch.docs != EMPTY_KEY
             if (nameless := batch.queries == EMPTY_KEY).any():
@@ -206,5 +204,5 @@ def _cascade_cells(batch: Batch) -> Array:
     """Rows further below a reward are no use: the rewards between tell whether the user went on."""
     before = ragged.starts_of(batch.reward != 0)
     above = before[:-1] - batch.per_row(before.take(batch.starts[:-1]))
-    after_reward = np.roll(np.where(batch.reward != 0, batch.position, CELLS), 1)
-    return np.where(batch.position == UNSHOWN, CELLS, np.where(above == 0, 0, after_reward))
+    after_reward = np.roll(np.where(batch.reward != 0, batch.position + 1, UNSHOWN), 1)
+    return np.where(batch.position == UNSHOWN, UNSHOWN, np.where(above == 0, 1, after_reward))
