@@ -1,6 +1,6 @@
 """Count rows by key and cell: in memory for the keys that recur, and on disk for the rest.
 
-A key gets a row of counters once it has been met twice, while there is room. Until then its rows
+A key gets a row of counters once it is likely to recur, while there is room. Until then its rows
 are *loose*, and go to disk as one word each. So the head of a log costs a look-up and an increment
 per row, its long tail takes no memory, and adding up both spills gives the exact counts.
 """
@@ -21,9 +21,9 @@ COLUMN_BITS = 4
 
 COUNTERS = [f"count {column}" for column in range(WIDTH)]
 MAX_KEYS = 750_000
-LOOSE_BYTES = 8 << 20  # of rows that wait in memory, to show which keys recur
+LOOSE_BYTES = 4 << 20  # of rows that wait in memory, to show which keys recur
 _WORTHWHILE = 0.2  # the share of those rows that must recur, to be worth a new index
-_PAUSE = 4  # if they do not, this many more buffers go to disk unexamined
+_PAUSE = 8  # if they do not, this many more buffers go to disk unexamined
 _STEP = 1 << 16  # rows whose temporary arrays stay in the processor's cache
 _KEY_MASK = ~np.uint64((1 << COLUMN_BITS) - 1)
 
@@ -40,14 +40,15 @@ class CellCounter:
     word. It is taken off again on disk, where a key's rows share a partition whatever their labels.
     """
 
-    def __init__(self, scratch: Location, capacity: int) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: Location, capacity: int, patience: int) -> None:
+        """It holds up to `capacity` keys, and looks for new ones every `patience` loose bytes."""
+        self._scratch, self._patience = scratch, patience
         self._known = Rows(word=np.zeros(0, np.uint64))
         self._index = KeyIndex(self._known["word"])
         self._counts = np.zeros((capacity + 1, WIDTH), np.uint32)  # a spare row for loose ones
         self._loose: list[Rows] = []
         self._loose_bytes = 0
-        self._loose_writer = SpillWriter(scratch, buffer_bytes=LOOSE_BYTES)
+        self._loose_writer = SpillWriter(scratch, buffer_bytes=2 * LOOSE_BYTES)
         self._pause = 0
 
     def add(self, rows: Rows) -> None:
@@ -56,7 +57,7 @@ class CellCounter:
             part = part.take(ragged.true_rows(self._count(part["word"]) == self._index.absent))
             self._loose.append(part)
             self._loose_bytes += sum(column.nbytes for column in part.values())
-            if self._loose_bytes >= LOOSE_BYTES:
+            if self._loose_bytes >= self._patience:
                 _write(self._loose_writer, self._learn(self._take_loose()))
 
     def _count(self, words: Array) -> Array:
@@ -78,13 +79,9 @@ class CellCounter:
         self._pause -= 1
         if self._pause >= 0 or not room:
             return loose
-        keys = loose["word"] & _KEY_MASK
-        keys.sort()
-        again = keys[1:][keys[1:] == keys[:-1]]
-        if len(again) <= _WORTHWHILE * len(keys):
+        if not len(new := _likely_to_recur(loose["word"] & _KEY_MASK)[:room]):
             self._pause = _PAUSE
             return loose
-        new = again.take(ragged.runs_in(again)[:-1][:room])
         self._counts[known] = 0
         self._index = KeyIndex(np.concatenate([self._known["word"], new]))
         steps = range(0, loose.count, _STEP)
@@ -105,6 +102,18 @@ class CellCounter:
         writer = SpillWriter(self._scratch)
         _write(writer, self._known)
         return writer.finish(), self._loose_writer.finish()
+
+
+def _likely_to_recur(keys: Array) -> Array:
+    """Those met twice. Those met once as well, unless they are a long tail."""
+    keys.sort()
+    starts = ragged.runs_in(keys)
+    sizes = np.diff(starts)
+    if len(keys) - len(sizes) <= _WORTHWHILE * len(keys):
+        return keys[:0]
+    # Good and Turing: as many rows again would meet a key seen once 2 · twice / once times.
+    tail = 3 * np.count_nonzero(sizes == 2) < np.count_nonzero(sizes == 1)
+    return keys.take(starts[:-1][sizes > 1] if tail else starts[:-1])
 
 
 def _write(writer: SpillWriter, rows: Rows) -> None:

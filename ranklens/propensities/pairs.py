@@ -128,8 +128,9 @@ class PairCollector:
     def __init__(self, design: Design, scratch: Location) -> None:
         self._design, self._scratch = design, scratch
         self._seen = Seen(set(), set())
-        self._showings = CellCounter(scratch, counter.MAX_KEYS)
-        self._rewards = CellCounter(scratch, counter.MAX_KEYS // 8)
+        self._showings = CellCounter(scratch, counter.MAX_KEYS, counter.LOOSE_BYTES)
+        # Rewards are few and recur less, so only those of the commonest pairs are worth a table.
+        self._rewards = CellCounter(scratch, counter.MAX_KEYS // 8, 2 * counter.LOOSE_BYTES)
 
     def add(self, batch: Batch, members: Mapping[str, Array] | None = None) -> None:
         """`members` says for each of the design's subsets which impressions are in it."""
