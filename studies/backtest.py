@@ -10,7 +10,7 @@ import numpy as np
 import ranklens
 from studies.common import log_of, over_seeds, print_table, simulator
 
-TEST = {"loggers": 2, "impressions": 200_000, "queries": 2000}
+TEST = {"loggers": 2, "impressions": 200_000}  # and a hundredth as many queries
 # The world, and the curve: the true one, an η, an earlier log's observed fit, or none.
 CASES = {
     "the true curve": ({}, "true"),
@@ -31,7 +31,9 @@ CASES = {
 
 @cache
 def source_of(name, impressions):
-    return simulator(**TEST | CASES[name][0] | {"impressions": impressions})
+    return simulator(
+        **TEST | CASES[name][0] | {"impressions": impressions, "queries": impressions // 100}
+    )
 
 
 def true_lift(source):

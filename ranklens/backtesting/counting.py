@@ -27,6 +27,8 @@ HALVES = ("first half", "second half")
 WHOLE_QUERY = np.uint64(0xC2B2AE3D27D4EB4F)
 """In place of a document, on the cell whose showings count the query's impressions."""
 
+_POSITION_STEP = np.uint64(0xD1342543DE82EF95)  # any large odd number
+
 
 def half_of(mixed_queries: Array) -> Array:
     halves: Array = (mixed_queries & np.uint64(1)).view(np.int64)
@@ -65,26 +67,27 @@ class ArmCollector:
         groups = segment_keys(list(self._sums.segments)).take(units.segments)
         named = batch.queries != EMPTY_KEY
         usable = (batch.position != UNSHOWN) & (batch.docs != EMPTY_KEY) & batch.per_row(named)
-        rows = Rows(query=batch.per_row(queries), group=batch.per_row(groups), doc=batch.docs)
-        rows["position"] = batch.position.astype(np.int32)
-        whole = Rows(query=queries, group=groups, doc=np.full(len(batch), WHOLE_QUERY))
-        whole["position"] = np.ones(len(batch), np.int32)
+        whole = Rows(query=queries, group=groups, key=mix(queries + groups))
+        rows = Rows({name: batch.per_row(column) for name, column in whole.items()})
+        rows = _cells(rows, batch.docs, batch.position)
+        whole = _cells(whole, np.full(len(batch), WHOLE_QUERY), np.ones(len(batch), np.int64))
         for part in (rows.filter(usable), whole.filter(named)):
-            self._showings.add(_cells(part, showings=np.ones(part.count)))
+            self._showings.add(Rows(part | {"sum:showings": np.ones(part.count)}))
         rewarded = batch.rewarded[usable.take(batch.rewarded)]
         reward = batch.reward.take(rewarded).astype(np.float64)
-        self._rewards.add(_cells(rows.take(rewarded), reward=reward, squares=reward**2))
+        sums_of_rewards = {"sum:reward": reward, "sum:squares": reward**2}
+        self._rewards.add(Rows(rows.take(rewarded) | sums_of_rewards))
 
     def finish(self) -> PartialResult:
         spills = {"arm showings": self._showings.finish(), "arm rewards": self._rewards.finish()}
         return PartialResult(self._sums.finish(), spills)
 
 
-def _cells(rows: Rows, **sums: Array) -> Rows:
-    records = record_keys(rows["query"], rows["group"], rows["doc"])
-    cells = Rows(rows, key=mix(records + rows["position"].astype(np.uint64)))
-    cells.update({f"sum:{name}": values for name, values in sums.items()})
-    return cells
+def _cells(rows: Rows, docs: Array, positions: Array) -> Rows:
+    """With the document and the position beside the query and the group, and in the key."""
+    keys = pair_keys(rows["key"], docs)
+    keys += positions.astype(np.uint64) * _POSITION_STEP
+    return Rows(rows, key=keys, doc=docs, position=positions)
 
 
 class HalvesCollector(PairCollector):

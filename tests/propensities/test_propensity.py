@@ -28,9 +28,8 @@ def test_two_positions_by_hand():
         for n in range(1000)
     ]
     second = ranklens.propensity(table(rows)).propensities[1]
-    assert (second.propensity, second.ci_high) == approx(
-        (0.25, 0.25 * math.exp(1.959964 * math.sqrt(1 / 400 + 1 / 100)))
-    )
+    assert second.propensity == approx(0.25)
+    assert second.ci_high == approx(0.25 * math.exp(1.959964 * math.sqrt(1 / 400 + 1 / 100)))
 
 
 @pytest.mark.parametrize(
@@ -55,7 +54,10 @@ def test_shuffled_lists_of_different_lengths():
         simulated(shuffled=1, docs=3, impressions=9000),
         simulated(shuffled=1, attractiveness=0.3, seed=1),
     )
-    assert ranklens.propensity([short, long], randomized=True).eta.value == approx(1, abs=0.06)
+    fit = ranklens.propensity([short, long], randomized=True)
+    assert fit.eta.value == approx(1, abs=0.06)
+    assert fit.basis == "randomised"
+    assert [note.code for note in fit.notes] == ["randomized"]
 
 
 def test_partitions_do_not_change_the_fit(shrink):
@@ -78,11 +80,9 @@ def test_the_file_is_usable_beyond_its_depth_and_carries_its_uncertainty():
     fit = ranklens.propensity(simulated(loggers=2, impressions=2000), output="p.csv")
     with open("p.csv") as file:
         values = [float(row["propensity"]) for row in csv.DictReader(file)]
-    assert (max(values), min(values) > 0, "pooled" in {p.source for p in fit.propensities}) == (
-        1,
-        True,
-        True,
-    )
+    assert max(values) == 1
+    assert min(values) > 0
+    assert "pooled" in {p.source for p in fit.propensities}
     deeper = simulated(docs=12)
     curve = values + [values[-1] * (r / 10) ** -fit.eta.value for r in (11, 12)]
     fitted, exact = (

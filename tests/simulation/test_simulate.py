@@ -16,7 +16,8 @@ from studies.common import simulator
 def test_the_standard_world_and_the_command_to_try_next(cli):
     printed = json.loads(cli("simulate", "log.parquet", "--format", "json").stdout)
     truth = next(t for t in printed["truth"] if (t["ranker"], t["metric"]) == ("new", "dcg@5"))
-    assert (truth["ips"], truth["snips"]) == approx((0.9284, 0.7356), abs=5e-5)
+    assert truth["ips"] == approx(0.9284, abs=5e-5)
+    assert truth["snips"] == approx(0.7356, abs=5e-5)
     done = cli(*shlex.split(printed["next_command"])[1:])
     assert "scores higher than logged" in done.stdout
     assert not done.stderr
