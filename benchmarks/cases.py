@@ -7,7 +7,11 @@ from benchmarks.shapes import Shape
 PLAIN = Shape()
 TEXT = Shape(text_ids=True)
 RICH = Shape(extras=("user_id", "market", "timestamp", "chance"))
+TAIL = Shape(long_tail=True, mixed_lengths=True)
+ARMS = Shape(extras=("arm", "revenue"))
+RUNS = Shape(given_as="run", other_documents=True, extras=("ratings",))
 PAIRS = ("query_id", "doc_id")
+MEASURED = "--metric dcg@5"
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,15 @@ class Case:
     bias: str = "--eta 1 --metric dcg@5"
     has_candidates: bool = True
 
+    @property
+    def needs_fit(self):
+        return self.command in ("propensity", "backtest") or (
+            self.peers and self.command == "compare"
+        )
+
     def words(self):
         if self.command == "simulate":
-            return ["simulate", "simulated.parquet"]
+            return ["simulate", "simulated.parquet", *self.options.split()]
         shape, words = self.shape, [self.command, "log", *self.bias.split(), *self.options.split()]
         for name in shape.names if self.has_candidates else ():
             words += [f"--{shape.given_as}", f"{name}.parquet" if shape.given_as == "run" else name]
@@ -31,33 +41,79 @@ class Case:
             words += ["-c", "user="]
         return words
 
+    def library_call(self):
+        """The same as a line of Python."""
+        command, first, *words = self.words()
+        keywords = {}
+        while words:
+            name = {"-c": "column"}.get(words[0], words[0][2:].replace("-", "_"))
+            has_value = words[1:] and not words[1].startswith("-")
+            value = words[1] if has_value else True
+            value = int(value) if str(value).isdecimal() else value
+            keywords[name] = [*_as_list(keywords[name]), value] if name in keywords else value
+            words = words[2 if has_value else 1 :]
+        return f"import ranklens; ranklens.{command}({first!r}, **{keywords!r})"
+
     def columns(self):
         own = self.shape.names if self.has_candidates else []
         return ["impression_id", "position", "click", *own, *self.reads]
 
 
+def _as_list(value):
+    return value if isinstance(value, list) else [value]
+
+
+def gate(name, shape, options="", reads=(), **more):
+    """`compare`, with the curve measured from the log."""
+    return Case(name, shape, options, (*PAIRS, *reads), "compare", bias=MEASURED, **more)
+
+
 CASES = [
+    gate("the gate", PLAIN, peers=True),
+    gate("the gate, text ids", TEXT, peers=True),
+    gate("the gate, long tail", TAIL, peers=True),
+    gate("the gate, --arm", ARMS, "--arm arm", ("arm",)),
+    gate("the gate, trust bias", replace(ARMS, trust=0.3), "--arm arm", ("arm",)),
+    gate("the gate, a guardrail", ARMS, "--guardrail revenue", ("revenue",)),
+    gate("the gate, ratings", RUNS, "--ratings ratings.parquet"),
+    gate("the gate, 20 candidates", Shape(candidates=20), "--any"),
+    Case("backtest", ARMS, "--arm arm", (*PAIRS, "arm"), "backtest", bias="", has_candidates=False),
+    Case(
+        "judgments",
+        PLAIN,
+        "--output out.parquet",
+        PAIRS,
+        "judgments",
+        bias="",
+        has_candidates=False,
+    ),
+    Case("scores, long tail", TAIL, peers=True),
+    Case("Delta", Shape(suffix="delta")),
+    Case(
+        "1,000 segments, 20 candidates, users",
+        Shape(candidates=20, extras=("user_id", "market"), markets=1000),
+        "--by market",
+        ("user_id", "market"),
+    ),
     Case("scores", peers=True),
     Case("scores, text ids", TEXT, peers=True),
     Case("scores, CSV", replace(TEXT, suffix="csv"), peers=True),
     Case("ranks", Shape(given_as="rank"), peers=True),
-    Case("runs", Shape(given_as="run"), reads=PAIRS, peers=True),
-    Case("runs, text ids", replace(TEXT, given_as="run"), reads=PAIRS, peers=True),
+    Case("runs", RUNS, reads=PAIRS, peers=True),
+    Case("runs, text ids", replace(RUNS, text_ids=True, extras=()), reads=PAIRS, peers=True),
     Case(
-        "runs, other documents",
-        Shape(given_as="run", other_documents=True),
-        reads=PAIRS,
+        "runs, long tail",
+        replace(TAIL, given_as="run", other_documents=True),
+        "--missing zero",
+        PAIRS,
         peers=True,
     ),
     Case("shuffled rows", Shape(order="shuffled"), peers=True),
-    Case("compare", command="compare"),
+    Case("compare, trusted", options="--trust-propensities", command="compare"),
     Case("diagnose", command="diagnose", reads=PAIRS),
     Case("diagnose --movers", options="--movers 10", command="diagnose", reads=PAIRS),
-    Case(
-        "propensity", command="propensity", reads=PAIRS, bias="", has_candidates=False, peers=True
-    ),
+    Case("propensity", command="propensity", reads=PAIRS, bias="", has_candidates=False),
     Case("simulate", command="simulate"),
-    Case("library", command="library"),
     Case("saving a summary", options="--save summary.json"),
     Case("clip, four metrics", options="--clip 5 --metric top@3 --metric rr@10 --metric clicks@10"),
     Case("pooled", options="--estimator pooled", reads=PAIRS),
@@ -79,7 +135,14 @@ CASES = [
     Case("list of structs", Shape(layout="structs")),
     Case("clicked ids", Shape(layout="clicked"), "-c rewarded=click", ("doc_id",)),
     Case("lists in CSV", Shape(layout="lists", suffix="csv")),
-    Case("events", Shape(layout="events"), "--events events.parquet", ("doc_id",)),
+    Case("events", Shape(layout="events"), "--events events.parquet", ("doc_id",), peers=True),
+    Case(
+        "events, long tail",
+        replace(TAIL, layout="events"),
+        "--events events.parquet",
+        ("doc_id",),
+        peers=True,
+    ),
     Case(
         "events, text ids", replace(TEXT, layout="events"), "--events events.parquet", ("doc_id",)
     ),

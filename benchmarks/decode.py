@@ -69,8 +69,11 @@ def text(path, wanted):
 
 if __name__ == "__main__":
     wanted, tasks = set(sys.argv[1:]), []
-    logs = sorted(Path("log").iterdir())
-    for path in [*logs, *(p for p in Path().glob("*.parquet") if p.stem != "simulated")]:
+    logs = sorted(path for path in Path("log").iterdir() if path.is_file())
+    for path in [
+        *logs,
+        *(p for p in Path().glob("*.parquet") if p.stem not in ("simulated", "out")),
+    ]:
         if path.suffix != ".parquet":
             text(path, wanted)
             continue

@@ -11,13 +11,13 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.cases import CASES
 from benchmarks.writing import write
 
 HERE = Path(__file__).parent
-LIBRARY = "import ranklens; ranklens.estimate('log', score=['c0', 'c1'], eta=1, metric='dcg@5')"
 
 
 def timed(command, folder):
@@ -51,16 +51,18 @@ def peak_megabytes(command, folder):
 
 
 def commands(case, rows):
-    ours = [sys.executable, "-m", "ranklens", *case.words(), "--format", "json"]
     if case.command == "simulate":
-        return {"ranklens": [*ours, "--impressions", str(rows // 10)]}
+        case = replace(case, options=f"--impressions {rows // 10}")
     found = {
-        "ranklens": [sys.executable, "-c", LIBRARY] if case.command == "library" else ours,
-        "decode": [sys.executable, str(HERE / "decode.py"), *case.columns()],
+        "ranklens": [sys.executable, "-m", "ranklens", *case.words(), "--format", "json"],
+        "library": [sys.executable, "-c", case.library_call()],
     }
-    kind = "fit" if case.command == "propensity" else case.shape.given_as
-    engines = () if not case.peers else ("duckdb",) if kind == "fit" else ("duckdb", "polars")
-    return found | {name: [sys.executable, str(HERE / "peers.py"), name, kind] for name in engines}
+    if case.command != "simulate":
+        found["decode"] = [sys.executable, str(HERE / "decode.py"), *case.columns()]
+    job = [case.shape.given_as, "fit" if case.command == "compare" else case.shape.layout]
+    for engine in ("duckdb", "polars") if case.peers else ():
+        found[engine] = [sys.executable, str(HERE / "peers.py"), engine, *job]
+    return found
 
 
 def check_agreement(case, outputs):
@@ -71,7 +73,7 @@ def check_agreement(case, outputs):
                 for e in json.loads(outputs["ranklens"])["estimates"]
                 if e["ranker"] == name
             )
-            if not math.isclose(ours, value, rel_tol=1e-4):
+            if not math.isclose(ours, value, rel_tol=1e-2 if case.command == "compare" else 1e-4):
                 sys.exit(f"{case.name}: ranklens gives {ours} for {name}, and {peer} {value}")
 
 
@@ -85,6 +87,7 @@ def line(case, rows, folder, repeat):
     seconds = {tool: statistics.median(r[tool][0] for r in rounds) for tool in tools}
     ours, decode = seconds.pop("ranklens"), seconds.pop("decode", None)
     cells = [case.name, f"{rows:,}", f"{ours:.2f}", f"{megabytes:.0f}"]
+    cells.append(f"{seconds.pop('library'):.2f}")
     cells += [f"{decode:.2f}", f"{ours / decode:.1f}"] if decode else ["", ""]
     cells += [f"{seconds[peer]:.2f}" if peer in seconds else "" for peer in ("duckdb", "polars")]
     return (
@@ -100,8 +103,10 @@ def main():
     parser.add_argument("--keep", type=Path, help="keep the logs in this folder for the next run")
     args = parser.parse_args()
     cases = [case for case in CASES if not args.names or case.name in args.names]
-    print("| case | rows | ranklens s | MB | decode s | ratio | DuckDB s | Polars s | speed-up |")
-    print("|---" + "|--:" * 8 + "|", flush=True)
+    print(
+        "| case | rows | ranklens s | MB | library s | decode s | ratio | DuckDB s | Polars s | speed-up |"
+    )
+    print("|---" + "|--:" * 9 + "|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         for asked in args.rows:
             for shape in dict.fromkeys(case.shape for case in cases):
@@ -114,7 +119,7 @@ def main():
                     (folder / "written").touch()
                 for case in (case for case in cases if case.shape == shape):
                     # Ten thousand rows hold too few repeated documents to fit a curve.
-                    if case.command != "propensity" or rows >= 1_000_000:
+                    if rows >= 1_000_000 or not case.needs_fit:
                         print(line(case, rows, folder, args.repeat), flush=True)
                 if not args.keep:
                     shutil.rmtree(folder)

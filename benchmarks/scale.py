@@ -1,6 +1,5 @@
 """Start-up, many summaries, a billion rows and a cluster, on logs from `ranklens simulate`."""
 
-import os
 import statistics
 import subprocess
 import sys
@@ -69,8 +68,6 @@ def rows(folder):
 def cluster(folder):
     from distributed import LocalCluster
 
-    # As docs/operations.md advises for workers.
-    os.environ.update(MALLOC_TRIM_THRESHOLD_="134217728", MALLOC_MMAP_THRESHOLD_="33554432")
     for count in (1, 2):
         with LocalCluster(
             n_workers=count,

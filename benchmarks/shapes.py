@@ -20,6 +20,9 @@ class Shape:
     given_as: str = "score"  # or rank, or run
     other_documents: bool = False  # runs lack a fifth of the shown ones, and list as many more
     near_production: bool = False
+    long_tail: bool = False  # queries are skewed, and a fifth of the impressions have a new one
+    trust: float = 0.0
+    markets: int = 30
     text_ids: bool = False
     extras: tuple[str, ...] = ()
     unused_columns: int = 0
@@ -32,7 +35,9 @@ class Shape:
     @property
     def most_rows(self):
         """Larger logs of these shapes take far longer to write than to read."""
-        return 20_000_000 if self.suffix != "parquet" or self.unused_columns else 10**12
+        return (
+            20_000_000 if self.suffix not in ("parquet", "delta") or self.unused_columns else 10**12
+        )
 
     @property
     def names(self):
@@ -73,6 +78,18 @@ def runs(shape):
         yield name, pa.table({"query_id": ids[0], "doc_id": ids[1], "rank": rank})
 
 
+def ratings(shape):
+    """Noisy grades for a tenth of the queries: of their own documents, and of the runs' others."""
+    quality = qualities(shape)
+    docs = np.arange(quality.size // 10)
+    noise = np.random.default_rng(4).normal(0, 0.5, (2, len(docs)))
+    grades = np.digitize(quality.ravel()[docs] + noise, [-0.5, 0.5, 1.5]).ravel()
+    queries = np.tile(docs // quality.shape[1], 2)
+    return pa.table(
+        {"query": queries, "doc": np.append(docs, docs + quality.size), "rating": grades}
+    )
+
+
 def blocks(shape, rows):
     """Tables of one row per document."""
     quality, rng = qualities(shape), np.random.default_rng(2)
@@ -87,17 +104,24 @@ def _block(shape, quality, rng, numbers):
     def noise(scale):
         return scale * rng.standard_normal((count, width), np.float32)
 
-    query = rng.integers(QUERIES, size=count)
+    query = query_id = rng.integers(QUERIES, size=count)
+    if shape.long_tail:
+        query = (QUERIES * rng.random(count) ** 3).astype(np.int64)
+        query_id = np.where(rng.random(count) < 0.2, QUERIES + numbers, query)
+    arm = rng.integers(2, size=count, dtype=np.int8)
     production = quality[query] + noise(1.5)
+    if "arm" in shape.extras:  # two rankers, each with errors of its own
+        production = quality[query] + 1.5 * quality[(query + 1 + arm) % QUERIES]
     doc = np.argsort(-production, axis=1)
     worth, position = quality[query[:, None], doc], np.arange(1, width + 1, dtype=np.int32)
     shown = position <= (shape.shown or width)
-    chance = 1 / (1 + np.exp(1.5 - worth)) / position ** (1 if shape.click_rate < 0.2 else 0.2)
+    appeal = 1 / (1 + np.exp(1.5 - worth)) + shape.trust / position
+    chance = appeal / position ** (1 if shape.click_rate < 0.2 else 0.2)
     click = (
         rng.random((count, width), np.float32) < chance * shape.click_rate / chance.mean()
     ) & shown
     grid = {
-        "doc_id": query[:, None] * width + doc,
+        "doc_id": query_id[:, None] * width + doc,
         "position": np.tile(position, (count, 1)),
         "click": click.astype(np.int8),
     }
@@ -107,6 +131,8 @@ def _block(shape, quality, rng, numbers):
         )
         scores = worth + noise(0.6) if near is None else near
         grid[name] = _places(scores) if shape.given_as == "rank" else scores
+    if "revenue" in shape.extras:
+        grid["revenue"] = (click & (rng.random((count, width), np.float32) < 0.1)) * (5.0 + doc)
     if "chance" in shape.extras:
         grid["chance"] = (rng.uniform(0.5, 1, (count, width)) / position).astype(np.float32)
     if shape.order == "by document":
@@ -124,13 +150,15 @@ def _block(shape, quality, rng, numbers):
     )
     described = {
         "impression_id": _hex_ids(rng, count) if shape.text_ids else pa.array(numbers),
-        "query_id": labelled(shape, "query ", query),
+        "query_id": labelled(shape, "query ", query_id),
     }
+    if "arm" in shape.extras:
+        described["arm"] = pa.array(arm)
     if "user_id" in shape.extras:
         described["user_id"] = pa.array(rng.integers(1_000_000, size=count))
     if "market" in shape.extras:
-        described["market"] = pa.array([f"market {n}" for n in range(30)]).take(
-            rng.integers(30, size=count)
+        described["market"] = pa.array([f"market {n}" for n in range(shape.markets)]).take(
+            rng.integers(shape.markets, size=count)
         )
     if "timestamp" in shape.extras:
         seconds = 1_767_225_600 + numbers * 3 // 10

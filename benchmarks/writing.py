@@ -59,6 +59,8 @@ def _parts(shape, rows):
         yield "log", pa.concat_tables(again)
     if shape.given_as == "run":
         yield from shapes.runs(shape)
+    if "ratings" in shape.extras:
+        yield "ratings", shapes.ratings(shape)
 
 
 class _JsonLines:
@@ -73,6 +75,12 @@ class _JsonLines:
 
 def write(shape, rows, folder):
     (folder / "log").mkdir(parents=True, exist_ok=True)
+    if shape.suffix == "delta":
+        from deltalake import write_deltalake
+
+        for _, table in _parts(shape, rows):
+            write_deltalake(folder / "log", table, mode="append")
+        return
     if shape.files > 1:
         size, number = max(shape.length, rows // shape.files), 0
         for _, table in _parts(shape, rows):
