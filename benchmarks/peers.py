@@ -1,8 +1,8 @@
 """Hand-tuned queries for the ips value of dcg@5 at η = 1: `peers.py ENGINE KIND JOB`.
 
 Like ranklens they place only clicked rows, and give each difference's spread and each run's shown
-discount. Unlike it they assume no ties, gaps, repeats or bad values. The job `events` joins the clicks
-in, and `fit` first measures the curve from documents that moved, and judges under that alone.
+discount. Unlike it they assume no ties, gaps, repeats or bad values. The job `events` joins the
+clicks in. `fit` first measures the curve from documents that moved, and uses that one alone.
 """
 
 import json

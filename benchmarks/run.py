@@ -103,9 +103,8 @@ def main():
     parser.add_argument("--keep", type=Path, help="keep the logs in this folder for the next run")
     args = parser.parse_args()
     cases = [case for case in CASES if not args.names or case.name in args.names]
-    print(
-        "| case | rows | ranklens s | MB | library s | decode s | ratio | DuckDB s | Polars s | speed-up |"
-    )
+    print("| case | rows | ranklens s | MB | library s | decode s | ratio ", end="")
+    print("| DuckDB s | Polars s | speed-up |")
     print("|---" + "|--:" * 9 + "|", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         for asked in args.rows:

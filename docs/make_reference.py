@@ -28,8 +28,7 @@ from ranklens.results import (
 ROWS = {
     "log": (
         base.LogSize,
-        "What was used, after filters and duplicates. `period` is its first and last time; "
-        "they are read for `--html`, and are otherwise null.",
+        "What was used, after filters and duplicates.",
     ),
     "estimates[]": (
         estimates.Estimate,
@@ -97,6 +96,7 @@ ROWS = {
 }
 OTHER_KEYS = {
     "command": "The command's name.",
+    "period": "The log's first and last time. They are read only for `--html` and `--save`.",
     "answer": "The result in sentences. Its wording may change.",
     "settings": (
         "What shaped the result: `columns` (role to column), `reward`, `guardrails`, `clip`, "

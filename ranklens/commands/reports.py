@@ -160,7 +160,8 @@ class Report:
         return Result(
             command=command,
             answer=answer,
-            log=replace(size, period=summary.period),
+            log=size,
+            period=summary.period,
             settings=self._settings(),
             estimates=values,
             comparisons=comparisons,

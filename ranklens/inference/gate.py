@@ -8,13 +8,11 @@ from ranklens.inference.analysis import Analysis
 from ranklens.inference.intervals import Confidence
 from ranklens.inference.remedies import with_remedy
 from ranklens.inference.sentences import explained
-from ranklens.inference.trial import REASONS, Trial
+from ranklens.inference.trial import Trial
 from ranklens.options.margins import Margin, guardrails_of
 from ranklens.results.base import Hold
 from ranklens.results.estimates import Comparison, Verdict
 from ranklens.summary.keys import GOAL, SHOWN
-
-__all__ = ["REASONS", "Gate", "Margin"]
 
 _WORST_FIRST: tuple[Verdict, ...] = ("worse", "inconclusive", "no_worse", "better")
 WIDE_MARGIN = 0.2  # of the baseline's value: an absolute margin above this was likely meant in %

@@ -29,7 +29,6 @@ class LogSize:
     rows: int
     impressions: int
     rewarded_rows: int
-    period: tuple[str, str] | None = None  # the first and last time, where a report asked for it
 
 
 def segment_text(segment: SegmentLabels | None) -> str:

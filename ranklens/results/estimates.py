@@ -116,6 +116,7 @@ class Result(Tabular):
     notes: list[Notice]
     counts: dict[str, Any]
     sensitivity: list[Sensitivity] = field(default_factory=list)
+    period: tuple[str, str] | None = None  # the log's first and last time, if those were read
     verdict: Verdict | None = None
     verdicts: dict[str, Verdict] = field(default_factory=dict)
     losing_segments: list[Comparison] = field(default_factory=list)

@@ -38,7 +38,7 @@ def html_text(result: Any, command: str) -> str:
         page=page(result, with_warnings=True),
         plots=plots,
         today=date.today(),
-        period=[time[:10] for time in result.log.period or ()],
+        period=[time[:10] for time in getattr(result, "period", None) or ()],
         command=command,
         version=__version__,
     )
