@@ -170,7 +170,8 @@ def compare(
         any: Pass if at least one candidate does, and name the best.
         trust_propensities: Judge under the given or fitted curve alone, even if a placebo ranker
             beats logged under it.
-        allow (CODE): Let a candidate pass in spite of the warning with this code.
+        allow (CODE): Give a pass, an agreement or a curve's file in spite of the warning with this
+            code.
         metric (NAME@K): dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.
         estimator (NAME): ips (corrected reward per impression), snips (the same as a share of all
             corrected reward) or pooled (ips, with propensities averaged per query and document).
@@ -317,7 +318,7 @@ def diagnose(
 
 
 def propensity(
-    log: Many[Path | Table], *, confidence: float = 0.95, by: Many[str] = (),
+    log: Many[Path | Table], *, allow: Many[str] = (), confidence: float = 0.95, by: Many[str] = (),
     click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
     randomized: bool = False, output: Path | None = None, column: Named[str] = (),
     rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
@@ -333,6 +334,8 @@ def propensity(
     Args:
         log: The click log: a file, folder, glob or URL, a saved summary, a pyarrow, pandas or
             Polars table, a pyarrow Dataset or RecordBatchReader, or a list of them.
+        allow (CODE): Give a pass, an agreement or a curve's file in spite of the warning with this
+            code.
         confidence (P): The level of the intervals. Default: 0.95.
         by (COLUMN): Also report each value of this column, or each day.
         click_model: pbm (default): looking depends on position alone. cascade: users read down and
@@ -375,9 +378,10 @@ def propensity(
 
 def backtest(
     log: Many[Path | Table], *, eta: float | str | tuple[float, float] | None = None,
-    propensities: Path | ArrayLike | PropensityResult | None = None, confidence: float = 0.95,
-    by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
-    arm: str | None = None, control: str | None = None, column: Named[str] = (),
+    propensities: Path | ArrayLike | PropensityResult | None = None, allow: Many[str] = (),
+    confidence: float = 0.95, by: Many[str] = (),
+    click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
+    control: str | None = None, column: Named[str] = (),
     rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
     window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
     padding: str | None = None, names: str | Sequence[str] | None = None, encoding: Named[str] = (),
@@ -398,6 +402,8 @@ def backtest(
             a guess; a range is taken at its word. Default: measured from the log.
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
+        allow (CODE): Give a pass, an agreement or a curve's file in spite of the warning with this
+            code.
         confidence (P): The level of the intervals. Default: 0.95.
         by (COLUMN): Also report each value of this column, or each day.
         click_model: pbm (default): looking depends on position alone. cascade: users read down and

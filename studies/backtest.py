@@ -1,6 +1,5 @@
 """How often the back-test raises a false alarm, and how often it catches a wrong curve."""
 
-import sys
 import tempfile
 from functools import cache, partial
 from pathlib import Path
@@ -10,29 +9,31 @@ import numpy as np
 import ranklens
 from studies.common import log_of, over_seeds, print_table, simulator
 
-TEST = {"loggers": 2, "impressions": 200_000}  # and a hundredth as many queries
 # The world, and the curve: the true one, an η, an earlier log's observed fit, or none.
-CASES = {
+RIGHT = {
     "the true curve": ({}, "true"),
     "the true curve, personalised order": ({"personalised": 1}, "true"),
     "the true curve, drift": ({"drift": 0.4}, "true"),
     "the true curve, trust bias": ({"trust": 0.2}, "true"),
     "the true curve, revenue": ({"rewards": "revenue"}, "true"),
-    "the true curve, returning users": ({"users": 20_000, "personalised": 1}, "true"),
+    "the true curve, returning users": ({"users": 5000, "personalised": 1}, "true"),
     "the true curve, top 5 of 10 shown": ({"depth": 5}, "true"),
     "none given": ({}, None),
     "none given, trust bias": ({"trust": 0.2}, None),
+}
+WRONG = {
     "η too high by 0.2": ({}, 1.2),
     "η too low by 0.2": ({}, 0.8),
     "an observed fit, personalised order": ({"personalised": 1}, "observed"),
     "an observed fit, drift": ({"drift": 0.4}, "observed"),
 }
+CASES = RIGHT | WRONG
 
 
 @cache
 def source_of(name, impressions):
     return simulator(
-        **TEST | CASES[name][0] | {"impressions": impressions, "queries": impressions // 100}
+        **CASES[name][0], loggers=2, impressions=impressions, queries=impressions // 100
     )
 
 
@@ -46,7 +47,7 @@ def true_lift(source):
     return second / first - 1
 
 
-def trial(name, seed, impressions=TEST["impressions"]):
+def trial(name, seed, impressions=200_000):
     """Whether it agrees, disagrees or cannot tell; whether each interval holds the true lift."""
     source, curve = source_of(name, impressions), CASES[name][1]
     with tempfile.TemporaryDirectory() as folder:
@@ -66,11 +67,12 @@ def trial(name, seed, impressions=TEST["impressions"]):
     )
 
 
-def rates(name, logs):
-    return [name, *(f"{rate:.0%}" for rate in over_seeds(partial(trial, name), logs).mean(axis=0))]
+def rates(name, logs, impressions):
+    found = over_seeds(partial(trial, name, impressions=impressions), logs)
+    return [name, *(f"{rate:.1%}" for rate in found.mean(axis=0))]
 
 
 if __name__ == "__main__":
-    logs = int(sys.argv[1]) if sys.argv[1:] else 100
     headers = ["curve", "agrees", "disagrees", "cannot tell", "observed covers", "predicted covers"]
-    print_table(headers, (rates(name, logs) for name in CASES))
+    print_table(headers, (rates(name, 200, 50_000) for name in RIGHT))
+    print_table(headers, (rates(name, 40, 200_000) for name in WRONG))

@@ -1,6 +1,5 @@
 """The error of fitted propensities, and of the lifts that are estimated with them."""
 
-import sys
 from functools import cache, partial
 
 import numpy as np
@@ -148,7 +147,7 @@ def design_row(name, logs):
 
 
 if __name__ == "__main__":
-    logs = int(sys.argv[1]) if sys.argv[1:] else 100
+    logs = 60
     headers = ["world", "log", "impressions", "refused", "bias", "interval", "coverage", "b found"]
     print_table(headers, lift_rows(logs))
     print_table(["log", "refused", "RMSE", "coverage"], (design_row(n, logs) for n in DESIGNS))

@@ -13,6 +13,7 @@ from ranklens.backtesting.gaps import NONE, Plan, gap_sums
 from ranklens.backtesting.matchups import control_groups, matchups_of
 from ranklens.click_models.base import ClickModel
 from ranklens.click_models.given import given_model
+from ranklens.click_models.position_based import PositionBased
 from ranklens.collectors.traffic import TrafficCollector
 from ranklens.commands.session import Request, Session, session_for
 from ranklens.commands.summaries import split_inputs
@@ -62,10 +63,13 @@ def run(request: Request) -> BacktestResult:
         check_arm_count(options.arm, len({group[-1] for group in groups if group[-1]}), least=2)
         matchups = matchups_of(groups, design.by, options.control)
         if given:
-            curves = _stated_curves(given, columns, groups)
+            curves, index = _stated_curves(given, columns, groups)
         else:
-            curves = _cross_fitted_curves(session, design, collected)
-        plan = Plan(control_groups(matchups, groups), *curves)
+            curves, index = _cross_fitted_curves(session, design, collected)
+        # Trust bias is a rate of clicks, each of which is taken to be of the usual worth.
+        worth = traffic.total("reward") / max(traffic.total("rewarded_rows"), 1)
+        curves = PositionBased(curves).with_trust_times(worth).curves
+        plan = Plan(control_groups(matchups, groups), curves, index)
         judge = backtests.Judge(
             plan,
             sums=gap_sums(plan, collected, session.workers),
@@ -73,7 +77,8 @@ def run(request: Request) -> BacktestResult:
             confidence=options.confidence,
             family=len(matchups),
         )
-        rows = list(map(judge.row, matchups))
+        holds = [hold.code for hold in notices.holds if hold.code not in options.allow]
+        rows = [backtests.held(judge.row(matchup), holds) for matchup in matchups]
         return BacktestResult(
             answer=backtests.answer_of(rows, not given, notices),
             log=log_health.log_size(stats.counts, traffic),
@@ -86,6 +91,7 @@ def run(request: Request) -> BacktestResult:
                 "by": list(design.by),
                 "where": list(options.where),
                 "confidence": options.confidence,
+                "allow": list(options.allow),
             },
             backtests=rows,
             warnings=notices.warnings,

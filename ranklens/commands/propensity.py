@@ -64,6 +64,10 @@ def run(request: Request) -> PropensityResult:
         public = log_health.public_counts(counts, traffic)
         result = propensity_result(fits, settings, size, public, notices)
         if output := session.outputs.get("--output"):
+            # The file would carry the fault into verdicts that no longer show the warning.
+            if holds := [hold for hold in notices.holds if hold.code not in options.allow]:
+                waiver = f"To write the curve all the same, add --allow {holds[0].code}."
+                raise RanklensError(f"{holds[0].message} {waiver}")
             output.write(curve_file(result))
         return result
 
@@ -87,7 +91,8 @@ def _advice(design: Design, collected: PartialResult) -> str:
     experiment = experiment_for(collected)
     if design.arm:
         return f"{more} If an arm was shuffled, --randomized --where fits it alone. {experiment}"
-    return f"{more} {experiment}" if design.by else experiment
+    advice = f"{experiment} The logs of two rankers that served the same queries also do."
+    return f"{more} {advice}" if design.by else advice
 
 
 def _refuse_unshuffled(session: Session, collected: PartialResult) -> None:

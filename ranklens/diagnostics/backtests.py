@@ -9,8 +9,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ranklens.arrays import Array
 from ranklens.backtesting.gaps import NONE, Plan
 from ranklens.backtesting.lifts import Observed, Prediction, Totals, prediction_of
@@ -56,7 +54,8 @@ class Judge:
         if not (observed := Observed.of(arm, control)):
             return cannot_tell(row, "an arm has no rewards, or only one user or impression")
         row = self._with_observed(row, observed)
-        if reason := self._without_curve(groups):
+        if (self.plan.curve_index[groups] == NONE).all():
+            reason = "half of it cannot measure the propensities, so give --eta or --propensities"
             return cannot_tell(row, reason)
         prediction = prediction_of(self.sums, self.plan, groups, (arm, control), observed)
         if not prediction:
@@ -92,19 +91,6 @@ class Judge:
             covered_share=prediction.covered_share,
         )
 
-    def _without_curve(self, groups: list[int]) -> str | None:
-        """Why these groups have no curve that applies, if so."""
-        used = [self.plan.curves[n] for n in self.plan.curve_index[groups].ravel() if n != NONE]
-        if not used:
-            return "half of it cannot measure the propensities, so give --eta or --propensities"
-        clicks_only = all(
-            np.array_equal(self.sums[reward][groups], self.sums[squares][groups])
-            for reward, squares in (("covered", "squares"), ("control reward", "control squares"))
-        )
-        if any(curve.trust for curve in used) and not clicks_only:
-            return "trust bias is measured in clicks, and these rewards are other than 0 and 1"
-        return None
-
 
 def _judged(row: Backtest, prediction: Prediction, reach: float, lift: float) -> Backtest:
     gap = prediction.gap
@@ -127,6 +113,14 @@ def _judged(row: Backtest, prediction: Prediction, reach: float, lift: float) ->
         return cannot_tell(row, "the arms' orders are so alike that almost any curve would agree")
     explanation = f"The prediction is off by {error}, which is within chance."
     return replace(row, agrees=True, explanation=explanation)
+
+
+def held(row: Backtest, codes: list[str]) -> Backtest:
+    """A warning that would hold the gate's pass holds an agreement too."""
+    if not (row.agrees and codes):
+        return row
+    waivers = " ".join(f"--allow {code}" for code in codes)
+    return cannot_tell(row, f"a warning doubts the log. If it does not apply, add {waivers}")
 
 
 def cannot_tell(row: Backtest, reason: str) -> Backtest:

@@ -60,8 +60,8 @@ class MethodOptions(Declared):
         bool, "", "Judge under the given or fitted curve alone, even if a placebo ranker beats "
         "logged under it.", GATE, commands=("compare",))
     allow: tuple[str, ...] = option(
-        str, "CODE", "Let a candidate pass in spite of the warning with this code.",
-        GATE, commands=("compare",), repeats=True)
+        str, "CODE", "Give a pass, an agreement or a curve's file in spite of the warning with "
+        "this code.", GATE, commands=("compare", "backtest", "propensity"), repeats=True)
     metric: tuple[str, ...] = option(
         str, "NAME@K", "dcg@k, top@k, rr@k or clicks@k. Default: dcg@10.",
         METHOD, commands=ESTIMATING, repeats=True)

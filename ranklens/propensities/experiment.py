@@ -27,10 +27,16 @@ def plan_of(
     depth = int(np.flatnonzero(rewards >= min(0.005 * rewards.sum(), rewards.max()))[-1]) + 1
     depth = min(max(depth, 10), int(np.flatnonzero(rows)[-1]) + 1)
     rows, rewards = rows[:depth], rewards[:depth]
-    propensities = np.maximum(curve.to(depth), 1e-9)
-    # In random order every position holds a document of the mean attractiveness.
-    attractiveness = (rewards / propensities).sum() / rows.sum()
-    shuffled = min(attractiveness * (rows @ propensities), rewards.sum())
+    # In random order every position holds a document of the mean attractiveness. A curve under
+    # which that earns more than the ranker does is too steep, so a weaker one is tried too.
+    shuffled = rewards.sum()
+    for power in (1, 0.5):
+        propensities = np.maximum(curve.to(depth), 1e-9) ** power
+        if (
+            earned := (rewards / propensities).sum() / rows.sum() * (rows @ propensities)
+        ) < shuffled:
+            shuffled = earned
+            break
     needed = rounded_up(REWARDS_PER_POSITION * depth * impressions / shuffled)
     return depth, needed, needed * (rewards.sum() - shuffled) / impressions
 

@@ -61,8 +61,7 @@ def test_trust_bias_by_hand(tmp_path):
     (row,) = ranklens.backtest(two_arms(), arm="arm", propensities="p.csv").backtests
     assert row.predicted_lift == approx(325 / 450 - 1)
     (valued,) = ranklens.backtest(two_arms(2.5), arm="arm", propensities="p.csv").backtests
-    assert valued.agrees is None
-    assert "other than 0 and 1" in valued.explanation
+    assert valued.predicted_lift == approx(row.predicted_lift)
 
 
 def test_the_curve_s_error_follows_the_delta_method(tmp_path):
@@ -195,3 +194,17 @@ def test_a_slice_of_the_study():
     assert min(observed, predicted) >= 0.85
     for name in ("η too high by 0.2", "η too low by 0.2"):
         assert study.trial(name, 0)[1]
+
+
+def test_a_doubt_about_the_log_holds_an_agreement_and_a_curve_s_file(tmp_path):
+    log = simulated()
+    single = simulated(docs=1, seed=1, impressions=50_000, queries=3)
+    single = single.set_column(1, "query_id", [single["query_id"].to_numpy() + 1000])
+    options = {"log": [log, single], "arm": "arm"}
+    assert "--allow one_row_impressions" in ranklens.backtest(**options, eta=1).answer
+    assert ranklens.backtest(**options, eta=1, allow="one_row_impressions").exit_code == 0
+    with pytest.raises(RanklensError, match="one_row_impressions"):
+        ranklens.propensity(**options, output="p.csv")
+    assert not list(tmp_path.iterdir())
+    ranklens.propensity(**options, output="p.csv", allow="one_row_impressions")
+    assert (tmp_path / "p.csv").exists()
