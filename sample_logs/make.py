@@ -35,6 +35,11 @@ def column(rows, name):
     return [row[name] for row in rows]
 
 
+def client_of(row):
+    """Each client searches three times in a row."""
+    return f"c{row['impression_id'] // 3}"
+
+
 def write_logs(folder, rows):
     flat = [
         pick(row, "impression_id", "query_id", "doc_id", "position", "click", "new") for row in rows
@@ -95,6 +100,7 @@ def write_logs(folder, rows):
         [
             {
                 "query_id": f"q{r[0]['impression_id']}",
+                "client_id": client_of(r[0]),
                 "user_query": str(r[0]["query_id"]),
                 "query_response_hit_ids": list(map(str, column(r, "doc_id"))),
                 "timestamp": r[0]["timestamp"].isoformat(),
@@ -108,6 +114,7 @@ def write_logs(folder, rows):
             {
                 "action_name": "click",
                 "query_id": f"q{row['impression_id']}",
+                "client_id": client_of(row),
                 "timestamp": row["timestamp"].isoformat(),
                 "event_attributes": {"object": {"object_id": str(row["doc_id"])}},
             }

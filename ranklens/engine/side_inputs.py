@@ -4,26 +4,27 @@ Runs keyed by query are held in memory. So are events while they fit, and a grou
 past them. Larger events, and runs keyed by impression, are partitioned on disk, as the log must be.
 """
 
+import threading
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 import numpy as np
+import pyarrow as pa
 
 from ranklens.arrays.rows import Rows
 from ranklens.engine.tasks import Spilled, SpillShard
 from ranklens.engine.workers import Threads, Workers, pulse
 from ranklens.io.formats.sources import Source
 from ranklens.io.grouping.assembly import Joined
-from ranklens.io.grouping.event_index import EventIndex
+from ranklens.io.grouping.event_index import INDEXING_BYTES, EventIndex
 from ranklens.io.inputs.events import EventRows, last_event
 from ranklens.io.inputs.shards import Input, Shard
 from ranklens.io.log import Log
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill
 
-EVENT_BYTES = 128 << 20
-"""The most that events may take in memory. Indexing them takes twice as much for a moment."""
+EVENT_BYTES = 250 << 20
+"""The most that events may take in memory, while they are indexed."""
 
 
 class _TooMany(Exception):
@@ -75,21 +76,41 @@ def _no_events(rows: EventRows) -> Rows:
 
 def _in_memory(rows: EventRows, sources: list[Source], split: bool) -> tuple[Rows, Counter[str]]:
     """In threads whatever the workers are, since the events must end up in this process."""
-    threads, parts, sizes = Threads(rows.finder.options.jobs, None), list[Rows](), list[int]()
-    shards = rows.shards(sources, threads.jobs, split)
-    counts = sum(threads.map(partial(_gather, rows, parts, sizes), shards), Counter[str]())
-    events = Rows()
-    for name in list(parts[0] if parts else ()):  # a column at a time, which frees its parts
-        events[name] = np.concatenate([part.pop(name) for part in parts])
-    return events, counts
+    threads, store = Threads(rows.finder.options.jobs, None), _Store()
+
+    def gather(shard: Shard) -> Counter[str]:
+        counts = Counter[str]()
+        for part in rows.rows(shard, counts):
+            pulse(0)
+            store.add(part)
+        return counts
+
+    counts = sum(threads.map(gather, rows.shards(sources, threads.jobs, split)), Counter[str]())
+    pa.default_memory_pool().release_unused()  # the readers' buffers, before indexing needs room
+    return store.columns.slice(0, store.count), counts
 
 
-def _gather(rows: EventRows, parts: list[Rows], sizes: list[int], shard: Shard) -> Counter[str]:
-    counts = Counter[str]()
-    for part in rows.rows(shard, counts):
-        pulse(0)
-        parts.append(part)
-        sizes.append(sum(column.nbytes for column in part.values()))
-        if sum(sizes) > EVENT_BYTES:
-            raise _TooMany
-    return counts
+class _Store:
+    """Columns that are filled in place, since joining parts would hold the events twice.
+
+    Each is allocated for the most events that could fit. Only the filled part takes memory.
+    """
+
+    def __init__(self) -> None:
+        self.columns, self.count = Rows(), 0
+        self._lock = threading.Lock()
+
+    def add(self, part: Rows) -> None:
+        with self._lock:
+            first, stop = self.count, self.count + part.count
+            kinds = {n: np.result_type(c, self.columns.get(n, c)) for n, c in part.items()}
+            room = EVENT_BYTES // (INDEXING_BYTES + sum(kind.itemsize for kind in kinds.values()))
+            if stop > room:
+                raise _TooMany
+            for name, values in part.items():
+                column = self.columns.get(name, values[:0])
+                if len(column) < stop or column.dtype != kinds[name]:
+                    self.columns[name] = np.empty(room, kinds[name])
+                    self.columns[name][:first] = column[:first]
+                self.columns[name][first:stop] = values
+            self.count = stop

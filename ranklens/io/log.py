@@ -4,6 +4,7 @@ Opening looks only at headers, so that a wrong column name fails at once. The en
 the rows, in parallel, through `Log.rows` and `Log.assembler`.
 """
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -22,7 +23,6 @@ from ranklens.io.columns.roles import (
     EVENTS,
     LOG,
     RUN,
-    Columns,
     expected_names,
     parse_mapping,
     watched_names,
@@ -73,12 +73,13 @@ class Log:
         # The largest file sets the layout, so that the order of the files does not.
         by_size = sorted(sources, key=lambda source: (-source.size, source.name))
         self._reader = first_reader(by_size, dialect)
-        if self._reader.omits_nulls and len(sources) > 1:
-            finder.fields = _fields_of(by_size[:: -(-len(by_size) // _PARTS_SAMPLED)], dialect)
+        finder.fields[LOG] = _fields_of(by_size, self._reader, dialect)
         events = self._find_events(options, mapping, scratch) if options.events else None
+        if events:
+            finder.fields[EVENTS] = _fields_of(*events)
         with decoding(self._reader.source):
             self.layout = self._find_layout(finder, events[1] if events else None)
-        if finder.fields:  # a field that is taken for null must not turn up far down a part
+        if finder.fields[LOG]:  # a field that is taken for null must not turn up far down a part
             used = [*self.layout.needed.values(), *self.layout.guardrails.values()]
             used += [*self.layout.labels.values(), *(v.column for v in self.layout.values.values())]
             dialect = replace(dialect, watched=(*watched, *(n.rpartition(".")[2] for n in used)))
@@ -101,7 +102,7 @@ class Log:
 
     def _find_layout(self, finder: LayoutFinder, events: Reader | None) -> Layout:
         own = finder.columns(self._reader)
-        theirs = Columns(events, finder.mapping, EVENTS) if events else None
+        theirs = finder.columns(events, EVENTS) if events else None
         finder.guardrails = [
             find_guardrail(name, own, theirs, finder.prices or ())
             for name in dict.fromkeys(finder.needs.guardrails)
@@ -189,7 +190,7 @@ class Log:
             roles = events.layout(reader).roles
         self.columns |= {f"events.{role}": ",".join(names) for role, names in roles.items()}
         self.events_reader = reader
-        return replace(events, timed="time" in roles), sources
+        return replace(events, timed="time" in roles, valued="reward" in roles), sources
 
     def no_event_matches(self) -> RanklensError:
         assert self.events
@@ -207,9 +208,12 @@ def _split(names: str | None) -> tuple[str, ...] | None:
     return tuple(name.strip() for name in names.split(",")) if names else None
 
 
-def _fields_of(sources: list[Source], dialect: Dialect) -> list[str]:
-    """The fields of those parts that leave out the ones that are null."""
-    readers = (open_reader(source, dialect) for source in sources)
+def _fields_of(sources: list[Source], first: Reader, dialect: Dialect) -> list[str]:
+    """Those of a sample of the parts, if their format leaves out the fields that are null."""
+    if not first.omits_nulls or len(sources) == 1:
+        return []
+    sample = sources[:: math.ceil(len(sources) / _PARTS_SAMPLED)]
+    readers = (open_reader(source, dialect) for source in sample)
     return list({name: 0 for r in readers if r and r.omits_nulls for name in r.columns})
 
 

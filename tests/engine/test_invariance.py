@@ -99,7 +99,8 @@ def test_a_file_given_twice_or_copied_counts_once(tmp_path, dropped):
     path = save(log, tmp_path / "log.csv")
     result = ranklens.estimate([path, path, shutil.copy(path, "copy.csv")], **OPTIONS)
     assert_same_numbers(result, ranklens.estimate(path, **OPTIONS))
-    assert (result.counts["duplicate_files"], result.counts["duplicate_rows"]) == (1, len(log))
+    assert result.counts["duplicate_files"] == 1
+    assert result.counts["duplicate_rows"] == len(log)
     assert "duplicates" in codes(result)
 
 

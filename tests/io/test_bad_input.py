@@ -201,7 +201,8 @@ def test_stray_quotes_never_swallow_rows(tmp_path):
     for count in (401, len(LOG)):
         text = "".join(["impression_id\ttitle\tposition\tclick\n", *lines[:count]])
         (tmp_path / "log.tsv").write_text(text)
-        assert_same_numbers(ranklens.estimate("log.tsv"), ranklens.estimate(table(LOG[:count])))
+        clean = table(without(LOG[:count], "query_id"))
+        assert_same_numbers(ranklens.estimate("log.tsv"), ranklens.estimate(clean))
         (tmp_path / "log.csv").write_text(text.replace("\t", ","))
         with pytest.raises(RanklensError, match="line 5: a quote is opened"):
             ranklens.estimate("log.csv")

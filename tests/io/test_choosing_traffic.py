@@ -64,6 +64,12 @@ def test_where_refusals(where, message):
         ranklens.estimate(table(LOG), where=where)
 
 
+def test_where_does_not_take_unshown_candidates_for_other_records():
+    unshown = LOG[0] | {"position": None, "click": 0}
+    with pytest.raises(RanklensError, match="only some of its rows"):
+        ranklens.estimate(table([unshown, *LOG]), score="new", where="position<=5")
+
+
 def test_max_rewards():
     calm = [
         row for rows in impressions_of(LOG) if sum(r["click"] for r in rows) <= 2 for row in rows
@@ -109,9 +115,10 @@ def test_days_are_utc_and_start_with_the_earliest_row(spell):
 
 
 def test_a_segment_equals_its_own_log():
-    result = ranklens.estimate(table(LOG), score="new", by=["device", "member"]).to_dict()
+    options = {"score": "new", "propensities": "1,0.5,0.4,0.3,0.2", "trust_propensities": True}
+    result = ranklens.estimate(table(LOG), by=["device", "member"], **options).to_dict()
     alone = ranklens.estimate(
-        table(LOG), score="new", where=["device=mobile", "member=true"]
+        table(LOG), where=["device=mobile", "member=true"], **options
     ).to_dict()
     for part in ("estimates", "comparisons"):
         result[part] = [

@@ -77,7 +77,7 @@ class Cells:
         self.locate = locate
         self.faults: Array | None = None  # an index into FAULTS per row
         self.ignored: Array | None = None  # rows that will be dropped, whatever they hold
-        self._first: tuple[int, str, str] | None = None
+        self._first: tuple[int, str, object, str] | None = None
 
     def ignore(self, rows: Array) -> None:
         if rows.any():
@@ -100,14 +100,13 @@ class Cells:
         self.faults[bad & (self.faults == 0)] = FAULTS.index(fault)
         row = int(bad.argmax())
         if self._first is None or row < self._first[0]:
-            self._first = row, column, problem
+            self._first = row, column, self.columns[column][row].as_py(), problem
         return True
 
     def raise_first(self, advice: str = "") -> None:
         if self._first is None:
             return
-        row, column, problem = self._first
-        value = self.columns[column][row].as_py()
+        row, column, value, problem = self._first
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         shown = "an empty value" if value in (None, "") else quote(value)
@@ -237,7 +236,7 @@ class Cells:
             ids = values.without_markers(ids, _NULL_USERS)
         if self.reader.separator:
             ids = _without_point_zero(ids)
-        if pa.types.is_floating(array.type) and ids.type != pa.int64():
+        if pa.types.is_floating(array.type):
             exact = 2.0 ** (24 if array.type == pa.float32() else 53)
             rounded = np.asarray(pc.greater(pc.abs(array), exact).fill_null(False))
             self.reject("id", column, rounded, "has lost digits as a float. Store ids as text.")

@@ -132,6 +132,11 @@ class Filter(NamedTuple):
     on_time: bool
     on_record: bool  # the column tells kinds of record apart, so single rows are dropped
 
+    @property
+    def key(self) -> str:
+        """The name of its sides among the columns of rows."""
+        return f"where:{self.condition}"
+
     def sides(self, cells: Cells) -> Array:
         """Each row's side. A row that fails will not be used, so it is not checked any further."""
         sides = self.condition.sides(cells, self.column, self.on_id, self.on_time)

@@ -12,7 +12,7 @@ from ranklens.errors import RanklensError
 from ranklens.io.columns.cells import parse_prices
 from ranklens.io.columns.conditions import Condition, Filter, find_filters
 from ranklens.io.columns.guardrails import Guardrail
-from ranklens.io.columns.lists import holds_lists
+from ranklens.io.columns.lists import holds_lists, uses_bars
 from ranklens.io.columns.roles import EVENTS, LOG, ROLES, Columns, expected_names, parse_mapping
 from ranklens.io.formats.base import Reader
 from ranklens.options import Options
@@ -56,6 +56,7 @@ class Layout:
     zero_based: frozenset[str]
     doc: str | None  # read or not: it tells repeated rows from different ones
     lists: bool
+    bars: bool  # lists in text are written a|b
 
     def described(self) -> dict[str, str]:
         return ({"impression": ",".join(self.impression)} if self.impression else {}) | self.roles
@@ -83,9 +84,9 @@ class LayoutFinder:
             else:
                 self.conditions.append(condition)
         self.expected = expected_names(self.mapping, LOG, [name for _, name in needs.values])
-        # `Log` sets these two from its files, before it asks for a layout.
+        # `Log` sets these from its files, before it asks for a layout.
         self.guardrails: list[Guardrail] = []
-        self.fields: list[str] = []  # of all the parts, in a format that leaves out null fields
+        self.fields: dict[str, list[str]] = {}  # by scope: of parts that leave out null fields
         self._known: dict[object, Layout] = {}
         if bool(self.mapping.get("page")) and not options.page_size:
             raise RanklensError("The role page needs --page-size N, the results on a full page.")
@@ -94,10 +95,10 @@ class LayoutFinder:
         if options.window and not options.events:
             raise RanklensError("--window limits how late an event may come, so it needs --events.")
 
-    def columns(self, reader: Reader) -> Columns:
-        candidates = [name for _, name in self.needs.values]
-        elsewhere = self.fields if reader.omits_nulls else ()
-        return Columns(reader, self.mapping, LOG, candidates, elsewhere)
+    def columns(self, reader: Reader, scope: str = LOG) -> Columns:
+        candidates = [name for _, name in self.needs.values if scope == LOG]
+        elsewhere = self.fields.get(scope, ()) if reader.omits_nulls else ()
+        return Columns(reader, self.mapping, scope, candidates, elsewhere)
 
     def asker_of(self, label: str) -> str:
         """The option that asks for a label."""
@@ -105,8 +106,7 @@ class LayoutFinder:
             return self.needs.labels[label]
         if label in self.options.by:
             return "--by"
-        is_arm = label == getattr(self.options, "arm", None)
-        return "--arm" if is_arm else "a key column of --propensities"
+        return "--arm" if label == self.options.arm else "a key column of --propensities"
 
     def layout(self, reader: Reader) -> Layout:
         return reader.find(self._remembered)
@@ -174,6 +174,7 @@ class LayoutFinder:
             ),
             doc=doc,
             lists=lists,
+            bars=lists and uses_bars(reader, roles.get("doc")),
         )
 
     def _required(self, columns: Columns, by_day: bool) -> dict[str, str]:

@@ -40,7 +40,15 @@ def holds_lists(reader: Reader, column: str | None, of_ids: bool = False) -> boo
     )
 
 
-def as_lists(array: pa.Array) -> pa.Array:
+def uses_bars(reader: Reader, column: str | None) -> bool:
+    """Whether a column's lists are `a|b`, so that `red shoe` on its own is one item."""
+    if column not in reader.columns or not is_text(reader.columns[column]):
+        return False
+    sample = reader.sample(column)
+    return 2 * sum("|" in value and not _BRACKETED.match(value) for value in sample) > len(sample)
+
+
+def as_lists(array: pa.Array, bars: bool = False) -> pa.Array:
     """A list column as it is; text such as `['a', 'b']`, `{a,b}`, `a|b` or `1 2` as lists."""
     array = plain(array)
     if is_list(array.type):
@@ -49,7 +57,9 @@ def as_lists(array: pa.Array) -> pa.Array:
     absent = pc.equal(text, "")
     if _holds(text, "("):  # numpy prints its numbers as np.int64(4)
         text = pc.replace_substring_regex(text, r"np\.\w+\(([^)]*)\)", "\\1")
-    barred = pc.match_substring_regex(text, r"^[^\[({].*\|") if _holds(text, "|") else None
+    barred = None
+    if bars or _holds(text, "|"):
+        barred = pc.match_substring_regex(text, r"^[^\[({]" if bars else r"^[^\[({].*\|")
     text = pc.ascii_trim_whitespace(pc.ascii_rtrim(pc.ascii_ltrim(text, "[({"), ",])}"))
     lists, has_comma = _split(text, ","), pc.match_substring(text, ",")
     if not pc.all(has_comma).as_py():
@@ -84,9 +94,11 @@ def lengths_of(lists: pa.Array) -> Array:
 class Items:
     """The items of parallel lists. An empty list leaves one blank item, so that its row counts."""
 
-    def __init__(self, outer: Cells, names: Iterable[str]) -> None:
+    def __init__(self, outer: Cells, names: Iterable[str], bars: bool = False) -> None:
         columns = {name: plain(outer.columns[name]) for name in names}
-        lists = {n: as_lists(c) for n, c in columns.items() if is_list(c.type) or is_text(c.type)}
+        lists = {
+            n: as_lists(c, bars) for n, c in columns.items() if is_list(c.type) or is_text(c.type)
+        }
         if not lists:
             raise not_a_list(outer, next(iter(columns)))
         leader, lengths = next(iter(lists)), np.zeros(outer.count, np.int64)

@@ -18,6 +18,7 @@ from ranklens.errors import RanklensError, quote
 from ranklens.io.batch import Batch, Labels
 from ranklens.io.columns import values
 from ranklens.io.columns.cells import FAULTS, UNSHOWN
+from ranklens.io.columns.conditions import Filter
 from ranklens.io.columns.layout import Layout, LayoutFinder
 from ranklens.io.columns.times import MICROS_PER_DAY
 from ranklens.io.grouping import repeats
@@ -60,8 +61,8 @@ class Assembler:
             stats.whole_period = widened(stats.whole_period, group.times)
         sieve = Sieve(counts, joined.events)
         group = sieve.without_faults(group, ("time", "filter"))  # --where needs those
-        for index in range(len(self.layout.filters)):
-            group = self._matching(group, index, sieve)
+        for where in self.layout.filters:
+            group = self._matching(group, where, sieve)
         group = sieve.without_faults(group, FAULTS)
         if not len(group):
             return None
@@ -95,15 +96,14 @@ class Assembler:
         which = f"impression {name}" if self.layout.impression else "one of its rows"
         return RanklensError(f"{self.file_names[group.rows['file'][row]]}, {which}: {problem}")
 
-    def _matching(self, group: Impressions, index: int, sieve: Sieve) -> Impressions:
+    def _matching(self, group: Impressions, where: Filter, sieve: Sieve) -> Impressions:
         if not len(group):
             return group
-        where, column = self.layout.filters[index], f"where:{index}"
         if where.on_time:
-            return sieve.keeping(group, where.condition.passes(group.least(column)), "filtered")
-        passes = where.condition.passes(group.rows[column])
+            return sieve.keeping(group, where.condition.passes(group.least(where.key)), "filtered")
+        passes = where.condition.passes(group.rows[where.key])
         if len(_changes_inside(group, passes)):
-            records, results = other_records(group, passes)
+            records, results = other_records(group, passes, self.layout.values)
             if len(results):
                 problem = (
                     f"--where {where.condition} holds for only some of its rows, but keeps or "

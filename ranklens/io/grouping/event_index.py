@@ -11,6 +11,9 @@ from ranklens.arrays import Array, ragged
 from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows
 
+INDEXING_BYTES = 17
+"""What an event takes beside its own columns, at the height of indexing."""
+
 _BLOCK = 1 << 16  # events hashed at once, so that no second copy of them is needed
 
 
@@ -30,9 +33,10 @@ class EventIndex:
             sizes = np.bincount(slots - slots[0])
             self._starts[slots[0] + 1 : slots[-1] + 2] += sizes
         np.cumsum(self._starts, out=self._starts)
-        order &= 0xFFFFFFFF
+        rows = order.astype(np.uint32)  # the low bits
+        del order
         for name in events:
-            events[name] = events[name].take(order)
+            events[name] = events[name][rows]
 
     def _slots(self, keys: Array) -> Array:
         """From the low bits of the hash, as the events of a partition share its top ones."""

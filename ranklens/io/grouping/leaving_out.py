@@ -4,6 +4,7 @@ Their rewards are counted too, since a few impressions can hold much of a log's 
 """
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.rows import Rows
 from ranklens.io.columns.cells import FAULTS, UNSHOWN
+from ranklens.io.columns.layout import Value
 from ranklens.io.grouping.event_index import EventIndex
 from ranklens.io.grouping.event_rewards import count_events
 from ranklens.io.grouping.impressions import Impressions
@@ -56,14 +58,22 @@ class Sieve:
         return group.keeping(~bad)
 
 
-def other_records(group: Impressions, passes: Array) -> tuple[Array, Array]:
+def other_records(
+    group: Impressions, passes: Array, values: Mapping[str, Value]
+) -> tuple[Array, Array]:
     """The rows that fail a condition although some of their impression pass, in two sorts.
 
-    The first are records of another kind, such as a query or a click beside the shown results:
-    they have no position, or that of a row that passes. The second are results themselves.
+    The first are records of another kind, such as a query or a click beside the shown results: they
+    have the position of a row that passes, or neither a position nor a candidate's score. The
+    second are results themselves.
     """
     partly = np.repeat(ragged.sums(passes, group.starts) > 0, group.lengths)
     failing, position = np.flatnonzero(partly & ~passes), group.rows["position"]
     slots = group.impression_index * (UNSHOWN + 1) + position
-    spare = (position[failing] == UNSHOWN) | np.isin(slots[failing], slots[passes])
+    ranked = np.zeros(len(failing), bool)
+    for name, (role, _) in values.items():
+        if role in ("score", "rank"):
+            own = group.rows[name][failing]
+            ranked |= ~np.isnan(own) if role == "score" else own != UNSHOWN
+    spare = np.where(position[failing] == UNSHOWN, ~ranked, np.isin(slots[failing], slots[passes]))
     return failing[spare], failing[~spare]

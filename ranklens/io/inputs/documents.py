@@ -41,7 +41,7 @@ class Documents:
                 raise lists.not_a_list(self._outer, column)
             if "rewarded" not in layout.roles:
                 names.append(column)
-        return lists.Items(self._outer, names)
+        return lists.Items(self._outer, names, layout.bars)
 
     def added_to(self, rows: Rows, counts: Counter[str]) -> Rows:
         """The rows, which have the impressions' columns so far, with those of their documents."""
@@ -133,7 +133,8 @@ class Documents:
     def _from_ids(self, key: str, column: str, rows: Rows, counts: Counter[str]) -> Array:
         """Rewards from a list of the ids that got one. Each goes to its first showing."""
         assert self.items
-        listed, starts = lists.as_lists(self._outer.columns[column]), self.items.starts
+        listed = lists.as_lists(self._outer.columns[column], self._layout.bars)
+        starts = self.items.starts
         parents = ragged.group_index(ragged.starts_of(lists.lengths_of(listed)))
         ids = Cells(self._outer.reader, {column: listed.flatten()}, len(parents), str)
         if self._outer.ignored is not None:

@@ -19,7 +19,7 @@ from ranklens.io.columns import guardrails, times
 from ranklens.io.columns.cells import Cells
 from ranklens.io.columns.conditions import Filter, find_filters
 from ranklens.io.columns.layout import LayoutFinder
-from ranklens.io.columns.roles import EVENTS, Columns
+from ranklens.io.columns.roles import EVENTS
 from ranklens.io.formats.base import Chunk, Dialect, Reader, Wanted
 from ranklens.io.inputs.shards import Convert, Input
 
@@ -62,13 +62,14 @@ class EventRows(Input):
     dialect: Dialect
     finder: LayoutFinder
     timed: bool
+    valued: bool = False  # the first file has a column of rewards
 
     def layout(self, reader: Reader) -> EventLayout:
         return reader.find(self._layout)
 
     def _layout(self, reader: Reader) -> EventLayout:
         finder = self.finder
-        columns = Columns(reader, finder.mapping, EVENTS)
+        columns = finder.columns(reader, EVENTS)
         required = ["impression", "doc", *(["time"] if finder.options.window else [])]
         roles = {role: columns.role(role) for role in (*required, "reward")}
         if finder.guardrails or not roles["reward"]:
@@ -88,6 +89,11 @@ class EventRows(Input):
 
     def bind(self, reader: Reader, number: int) -> tuple[Wanted, Convert]:
         layout = self.layout(reader)
+        if self.valued != ("reward" in layout.roles):  # without one, each event is worth 1
+            raise RanklensError(
+                f"{reader.source.name} {'lacks the' if self.valued else 'has a'} reward column, "
+                "unlike the first file of events. Give the files the same columns."
+            )
         names = [name for columns in layout.roles.values() for name in columns]
         names += [*layout.guardrails.values(), *(where.column for where in layout.filters)]
         wanted: dict[str, Literal["number", "text"]] = dict.fromkeys(names, "text")

@@ -33,7 +33,8 @@ _SKIP_ADVICE = " (--skip-bad leaves out impressions with a bad row.)"
 @dataclass(frozen=True)
 class LogRows(Input):
     """Gives `impression`, `position`, `reward` and `file`, and by need: other roles, the keys of
-    `Batch.values`, `guardrail:NAME`, `label:NAME`, `where:N`, `doc_id`, `identity` and `fault`."""
+    `Batch.values`, `guardrail:NAME`, `label:NAME`, `where:CONDITION`, `doc_id`, `identity` and
+    `fault`."""
 
     dialect: Dialect
     finder: LayoutFinder
@@ -45,9 +46,6 @@ class LogRows(Input):
 
     def bind(self, reader: Reader, number: int) -> tuple[Wanted, Convert]:
         layout = self.finder.layout(reader)
-        if reader.omits_nulls and set(self._wanted(layout)) - set(reader.columns):
-            reader.look_further()  # a field that the first lines lack may still come
-            layout = self.finder.layout(reader)
         self._check_same_roles(layout, reader.source.name)
         wanted = self._wanted(layout)
         others: list[str] = []
@@ -124,8 +122,8 @@ class LogRows(Input):
     def _of_impressions(self, layout: Layout, number: int, cells: Cells, chunk: Chunk) -> Rows:
         """The columns that describe an impression rather than a document."""
         roles, rows = layout.needed, Rows()
-        for index, where in enumerate(layout.filters):
-            rows[f"where:{index}"] = where.sides(cells)
+        for where in layout.filters:
+            rows[where.key] = where.sides(cells)
         if layout.impression:
             rows["impression"] = cells.compound_ids(layout.impression, "impression", needed=True)
             column = layout.impression[0]
@@ -198,9 +196,9 @@ def _without_other_records(rows: Rows, layout: Layout, counts: Counter[str]) -> 
     """Drop the rows that fail `--where` and are of another kind, or belong to no impression."""
     nameless = values.empty_ids(rows["impression"])
     others = np.zeros(rows.count, bool)
-    for index, where in enumerate(layout.filters):
+    for where in layout.filters:
         if where.on_record or (nameless is not None and not where.on_time):
-            fails = ~where.condition.passes(rows[f"where:{index}"])
+            fails = ~where.condition.passes(rows[where.key])
             others |= fails if where.on_record else fails & nameless
     counts["filtered_rows"] += int(np.count_nonzero(others))
     return rows.filter(~others)

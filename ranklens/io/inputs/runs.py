@@ -16,7 +16,7 @@ from ranklens.arrays.rows import Rows, row_keys
 from ranklens.errors import RanklensError
 from ranklens.io.columns import padding, values
 from ranklens.io.columns.cells import Cells
-from ranklens.io.columns.lists import Items, holds_lists
+from ranklens.io.columns.lists import Items, holds_lists, uses_bars
 from ranklens.io.columns.roles import RUN, Columns
 from ranklens.io.formats.base import Chunk, Dialect, Reader, Wanted, is_list
 from ranklens.io.inputs.shards import Convert, Input
@@ -30,6 +30,7 @@ class RunLayout:
     score: str | None
     rank: str | None
     lists: bool
+    bars: bool  # lists in text are written a|b
 
     @staticmethod
     def find(reader: Reader, mapping: dict[str, str]) -> "RunLayout":
@@ -56,7 +57,8 @@ class RunLayout:
         lists = holds_lists(reader, ordered_by or doc, of_ids=not ordered_by)
         if not (ordered_by or lists):
             raise columns.missing(["score"], ", nor a rank column")
-        return RunLayout("impression" if impression else "query", key, doc, score, rank, lists)
+        keyed_by = "impression" if impression else "query"
+        return RunLayout(keyed_by, key, doc, score, rank, lists, lists and uses_bars(reader, doc))
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,8 @@ class RunRows(Input):
         rows = Rows(key=row_keys(outer.compound_ids(layout.key, layout.keyed_by, needed=True)))
         cells, listed = outer, np.ones(outer.count, bool)
         if layout.lists:
-            items = Items(outer, filter(None, (layout.doc, layout.score, layout.rank)))
+            names = filter(None, (layout.doc, layout.score, layout.rank))
+            items = Items(outer, names, layout.bars)
             cells, rows = items.cells, rows.take(items.parents)
             rows["order"] = items.order.astype(np.float64)
             listed = np.ones(cells.count, bool) if items.blank is None else ~items.blank

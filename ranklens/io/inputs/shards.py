@@ -114,6 +114,9 @@ class Input(ABC):
             return
         with decoding(piece.source):
             wanted, convert = self.bind(reader, piece.number)
+            if wanted.keys() - reader.columns.keys() - reader.source.partition.keys():
+                reader.look_further()  # a field that the first lines lack may still come
+                wanted, convert = self.bind(reader, piece.number)
             stored = {name: kind for name, kind in wanted.items() if name in reader.columns}
             if reader.unfinished_column in stored:
                 counts[f"unfinished:{piece.source.name}"] += 1
