@@ -4,7 +4,7 @@ import pytest
 
 import ranklens
 from ranklens import RanklensError
-from tests.support.logs import assert_same_numbers, changed, save, table, tidy_log
+from tests.support.logs import assert_same_numbers, changed, save, table, tidy_log, without
 from tests.support.reference import impressions_of
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -115,17 +115,18 @@ def test_days_are_utc_and_start_with_the_earliest_row(spell):
 
 
 def test_a_segment_equals_its_own_log():
-    options = {"score": "new", "propensities": "1,0.5,0.4,0.3,0.2", "trust_propensities": True}
-    result = ranklens.estimate(table(LOG), by=["device", "member"], **options).to_dict()
-    alone = ranklens.estimate(
-        table(LOG), where=["device=mobile", "member=true"], **options
-    ).to_dict()
+    options = {"score": "new", "propensities": "1,0.5,0.4,0.3,0.2"}
+    log = table(without(LOG, "query_id"))  # so that no curve is fitted to either
+    result = ranklens.estimate(log, by=["device", "member"], **options).to_dict()
+    alone = ranklens.estimate(log, where=["device=mobile", "member=true"], **options).to_dict()
     for part in ("estimates", "comparisons"):
         result[part] = [
             row | {"segment": None}
             for row in result[part]
             if row["segment"] == {"device": "mobile", "member": "true"}
         ]
+    for row in (*result["comparisons"], *alone["comparisons"]):
+        del row["curves"]  # only the total has them
     assert_same_numbers(result | {"log": alone["log"]}, alone)
 
 
