@@ -445,15 +445,15 @@ def backtest(
 def judgments(
     log: Many[Path | Table], *, eta: float | str | tuple[float, float] | None = None,
     propensities: Path | ArrayLike | PropensityResult | None = None, confidence: float = 0.95,
-    by: Many[str] = (), click_model: Literal["pbm", "cascade"] | None = None,
-    arm: str | None = None, output: Path | None = None, grades: int = 4, min_exposure: float = 0,
-    column: Named[str] = (), rewards: str | Mapping[str, float] | None = None,
-    events: Many[Path | Table] = (), window: str | None = None, zero_based: Many[str] = (),
-    page_size: int | None = None, padding: str | None = None,
-    names: str | Sequence[str] | None = None, encoding: Named[str] = (), allow_gaps: bool = False,
-    skip_bad: bool = False, where: Many[str] = (), max_rewards: int | None = None,
-    depth: int | None = None, force: bool = False, jobs: int | None = None,
-    scheduler: str | None = None, temp_dir: Path | None = None, **unknown: Never,
+    click_model: Literal["pbm", "cascade"] | None = None, arm: str | None = None,
+    output: Path | None = None, grades: int = 4, min_exposure: float = 0, column: Named[str] = (),
+    rewards: str | Mapping[str, float] | None = None, events: Many[Path | Table] = (),
+    window: str | None = None, zero_based: Many[str] = (), page_size: int | None = None,
+    padding: str | None = None, names: str | Sequence[str] | None = None, encoding: Named[str] = (),
+    allow_gaps: bool = False, skip_bad: bool = False, where: Many[str] = (),
+    max_rewards: int | None = None, depth: int | None = None, force: bool = False,
+    jobs: int | None = None, scheduler: str | None = None, temp_dir: Path | None = None,
+    **unknown: Never,
 ) -> pyarrow.Table:
     """Relevance labels from clicks: a grade for each query and document.
 
@@ -465,7 +465,6 @@ def judgments(
         propensities (LIST|FILE): The chance of looking at each position: 1,0.6,0.4 or a file, such
             as `ranklens propensity --output` writes.
         confidence (P): The level of the intervals. Default: 0.95.
-        by (COLUMN): Also report each value of this column, or each day.
         click_model: pbm (default): looking depends on position alone. cascade: users read down and
             may stop after a reward; `propensities` then gives their chance of going on.
         arm (COLUMN): The column that names each impression's arm in a randomised experiment, such

@@ -13,23 +13,30 @@ from ranklens.summary.curves import FIT
 from ranklens.summary.keys import GOAL, SHOWN
 from ranklens.wording import rounded_up
 
-_RETRIEVAL = (
+_SHOW_THEM = "show its new documents in a few percent of traffic, and use --estimator pooled."
+_RATE = (
     "List the pairs that decide it with --to-rate FILE, rate them, and give them back with "
-    "--ratings FILE. Or show its new documents in a few percent of traffic, and use --estimator "
-    "pooled."
+    f"--ratings FILE. Or {_SHOW_THEM}"
 )
-_FIXED = {
-    "unshown": _RETRIEVAL,
-    "baseline_unshown": _RETRIEVAL,
-    "ratings": "Show its new documents in a few percent of traffic, and use --estimator pooled.",
-    "empty_scores": "Score every row. If it truly drops those documents, add --allow unranked.",
+_RATE_MORE = (
+    "Some have no rating. List those with --to-rate FILE, and give both files to --ratings."
+)
+_RATE_BETTER = f"The ratings cannot tell them apart. Better ones may, or {_SHOW_THEM}"
+_SCORE_ALL = "Score every row. If it truly drops those documents, add --allow unranked."
+_FIXED = {"unshown": _RATE, "baseline_unshown": _RATE, "empty_scores": _SCORE_ALL}
+_FIXED_WITH_RATINGS = _FIXED | {
+    "unshown": _RATE_MORE,
+    "baseline_unshown": _RATE_MORE,
+    "ratings": _RATE_BETTER,
+    "wide_interval": _RATE_BETTER,
 }
 
 
 def with_remedy(row: Comparison, trial: Trial, experiment: str) -> Comparison:
     """`experiment` describes the cheapest one that would measure position bias."""
     row = replace(row, turning_point=_turning_point(trial))
-    if fixed := [_FIXED[reason] for reason in row.reasons if reason in _FIXED]:
+    known = _FIXED_WITH_RATINGS if row.rests_on_ratings else _FIXED
+    if fixed := [known[reason] for reason in reversed(row.reasons) if reason in known]:
         return replace(row, remedy=fixed[0])
     if not set(row.reasons) <= {"wide_interval", "curve_range"}:
         return row
@@ -67,8 +74,6 @@ def _about_curves(trial: Trial) -> str | None:
 
 
 def _with_passing_margin(row: Comparison, trial: Trial) -> Comparison:
-    if any(contrast.adjustment for contrast in trial.contrasts.values()):
-        return row
     absolute, relative = [], []
     for contrast, tested in zip(trial.contrasts.values(), trial.tested.values(), strict=True):
         credit = tested.their_credit[0]

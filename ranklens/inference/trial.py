@@ -107,7 +107,8 @@ class Trial:
             "ratings": (slack.low >= theirs * kept) & rated,
             "no_worse": slack.low >= theirs * kept,
             "worse": slack.high + own < 0,
-            "unshown": slack.high < 0,
+            # It looks worse, or its unshown documents weigh more than the noise does.
+            "unshown": (slack.high < 0) | ((slack.low < 0) & (own > slack.value - slack.low)),
             "empty_scores": slack.low >= unshown * kept,
             "baseline_unshown": slack.low >= 0,
         }
@@ -127,6 +128,8 @@ class Trial:
         if outcomes <= {"better", "no_worse"}:
             return "no_worse", []
         reasons = outcomes - _VERDICTS.keys()
+        if "unshown" in reasons:  # more traffic would not help
+            reasons.discard("wide_interval")
         if self.sides_differ(at) and not reasons - {"wide_interval"}:
             # No amount of the same traffic would settle it, whatever the intervals' widths.
             decided = outcomes - reasons

@@ -87,7 +87,8 @@ class MethodOptions(Declared):
         int, "N", "The impressions at which --sequential is tightest; fix it before the first "
         "look. Default: 10000.", METHOD, 10_000, commands=ESTIMATING, between=(1, math.inf))
     by: tuple[str, ...] = option(
-        str, "COLUMN", "Also report each value of this column, or each day.", METHOD, repeats=True)
+        str, "COLUMN", "Also report each value of this column, or each day.", METHOD, repeats=True,
+        commands=(*ESTIMATING, "propensity", "backtest"))
     movers: int | None = option(
         int, "N", "List the N queries that gain and lose most under each candidate.",
         METHOD, commands=("diagnose",), between=(1, 10_000))
