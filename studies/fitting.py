@@ -147,7 +147,7 @@ def design_row(name, logs):
 
 
 if __name__ == "__main__":
-    logs = 60
+    logs = 40
     headers = ["world", "log", "impressions", "refused", "bias", "interval", "coverage", "b found"]
     print_table(headers, lift_rows(logs))
     print_table(["log", "refused", "RMSE", "coverage"], (design_row(n, logs) for n in DESIGNS))

@@ -26,6 +26,7 @@ declare(
 )
 _SURE = 0.001  # the p-value of a contradiction
 _MATTERS = 0.1  # and its size, in log propensity
+_INEXACT = 0.02
 
 
 def report_mismatch(
@@ -81,9 +82,11 @@ def _observed_test(counts: PairCounts, curve: Curve, model: str) -> tuple[float,
 def _wald_test(fitted: Curve, given: Curve) -> tuple[float, float]:
     """The p-value of the difference in shape, and its size."""
     gaps = np.log(np.maximum(given.to(len(fitted.values)), 1e-100) / fitted.values)
-    loadings = np.array(fitted.loadings)
-    steps, _, degrees, _ = np.linalg.lstsq(loadings - loadings[0], gaps - gaps[0], rcond=1e-6)
-    return chi_square_tail(float(steps @ steps), int(degrees)), float(np.ptp(gaps))
+    loadings = np.array(fitted.loadings) - fitted.loadings[0]
+    # Interpolated positions have no error of their own, but are not exact either.
+    covariance = loadings @ loadings.T + _INEXACT**2 * np.eye(len(gaps))
+    statistic = (gaps - gaps[0]) @ np.linalg.solve(covariance, gaps - gaps[0])
+    return chi_square_tail(float(statistic), loadings.shape[1] - 1), float(np.ptp(gaps))
 
 
 def _message(curve: Curve, p_value: float, fit: Fit | None, design: Design) -> str:

@@ -18,15 +18,15 @@ from ranklens.propensities.curve import (
     PooledCurve,
     Unmeasurable,
     check_linked,
-    indicators,
+    interpolation,
     log_positions,
     pool_centres,
-    pools_of,
+    poolings,
 )
 from ranklens.propensities.equations import Equations, Pilot
 from ranklens.propensities.merging import MIN_SHOWINGS
 
-_POOL_EVIDENCE = (50, 200, 800)  # in rewards; each is tried until all weights come out positive
+_THIN = 50  # the least evidence of a pool, in rewards
 _CLEAR_CONTRAST = 6  # standard errors by which the arms' orders must differ
 _CLEAR_TRUST = 3  # and by which b must be above 0
 _TOO_FEW = "too few rewards are on documents that the arms place differently"
@@ -34,20 +34,24 @@ _TOO_FEW = "too few rewards are on documents that the arms place differently"
 
 def fit_between_arms(counts: PairCounts) -> Fit:
     pilot = _pilot(counts)
-    matrix = np.sum([Equations(part, pilot).coefficients() for part in counts], axis=0)
+    matrix = np.zeros((counts.cells + 1, counts.cells + 1))
+    for part in counts:
+        matrix += Equations(part, pilot).coefficients()
     system = _System.of(matrix, pilot)
     check_linked(system.links, counts.all_rewards, "differences between the arms")
-    plain, trusting = system.solve(trust=False), system.solve(trust=True)
-    if not plain:
+    if not (plain := system.solutions(trust=False)):
         raise Unmeasurable(_TOO_FEW)
-    solutions = [trusting, plain] if trusting and trusting.parameters[-1] > 0 else [plain]
-    covariances = np.zeros((len(solutions), 2, *matrix.shape))
+    # Trust bias is tested once, on the finest pools: coarse ones could pass their misfit off as it.
+    trusting = [own for own in system.solutions(trust=True)[:1] if own.parameters[-1] > 0]
+    families = [trusting, plain] if trusting else [plain]
+    covariances = np.zeros((len(families), 2, *matrix.shape))
     for part in counts:
         equations = Equations(part, pilot)
-        covariances += [equations.covariances(solution.parameters) for solution in solutions]
-    for solution, own in zip(solutions, covariances, strict=True):
-        if curve := solution.with_errors(own):
-            return curve.fit(system.links, "randomised")
+        covariances += [equations.covariances(family[0].parameters) for family in families]
+    for family, own in zip(families, covariances, strict=True):
+        for solution in family:
+            if curve := solution.with_errors(own):
+                return curve.fit(system.links, "randomised")
     raise Unmeasurable(_TOO_FEW)
 
 
@@ -69,9 +73,9 @@ def _pilot(counts: PairCounts) -> Pilot:
     seen, by_chance, variance = contrast
     if seen - by_chance <= _CLEAR_CONTRAST * np.sqrt(variance) + 1e-9 * showings:
         raise Unmeasurable("the arms put the same documents in much the same positions")
-    if not (rough := _System.of(matrix, first).solve(trust=False)):
+    if not (rough := _System.of(matrix, first).solutions(trust=False)):
         raise Unmeasurable(_TOO_FEW)
-    weights = first.weights ** np.clip(rough.eta, 0, 3)
+    weights = first.weights ** np.clip(rough[0].eta, 0, 3)
     return Pilot(weights, float(rewards @ weights) / showings)
 
 
@@ -87,27 +91,25 @@ class _System:
         links = information < -1e-6
         return _System(matrix, np.maximum(information.diagonal(), 0), links)
 
-    def solve(self, trust: bool) -> "_Solution | None":
-        for least in _POOL_EVIDENCE:
-            pools = pools_of(self.evidence, least)
-            if pools.max() and (solution := self._solve_pooled(pools, trust)):
-                return solution
-        return None
+    def solutions(self, trust: bool) -> list["_Solution"]:
+        """Those whose weights are all positive, from the finest pools to the coarsest."""
+        tried = (self._solve_pooled(*own, trust) for own in poolings(self.evidence, _THIN))
+        return [solution for solution in tried if solution]
 
-    def _solve_pooled(self, pools: Array, trust: bool) -> "_Solution | None":
-        """The first pool's level is 1. The η that shapes the pools is refined from their levels."""
-        levels = int(pools.max())
+    def _solve_pooled(self, pools: Array, evidence: Array, trust: bool) -> "_Solution | None":
+        """The first pool's level is 1. Levels multiply a power law, whose η they refine."""
+        levels, weights = int(pools.max()), interpolation(pools, evidence)
+        first = np.append(weights[:, 0], 0)
         unknowns = np.zeros((len(pools) + 1, levels + trust))
-        unknowns[:-1, :levels], unknowns[-1, levels:] = indicators(pools), 1
-        centres, mass = pool_centres(pools, self.evidence), np.bincount(pools, self.evidence)
+        unknowns[:-1, :levels], unknowns[-1, levels:] = weights[:, 1:], 1
+        centres, mass = pool_centres(pools, evidence), np.bincount(pools, evidence)
         eta = 1.0
-        for _ in range(6):
+        for _ in range(4):
             shape = np.append(np.exp(eta * log_positions(len(pools))), 1)
             equations = unknowns.T @ self.matrix * shape
             if np.linalg.cond(equations @ unknowns) > 1e10:
                 return None
             inverse = np.linalg.inv(equations @ unknowns)
-            first = np.append(pools == 0, False)
             solved = -inverse @ equations @ first
             if solved[:levels].min() <= 0:
                 return None
@@ -116,7 +118,9 @@ class _System:
             eta = float(np.clip(np.polyfit(centres, heights, 1, w=np.sqrt(mass))[0], -3, 10))
         influence = inverse @ unknowns.T
         influence[:levels] /= -solved[:levels, None]  # on the log-propensity, not the weight
-        return _Solution(parameters, pools, self.evidence, heights, eta, influence)
+        shares = weights * np.append(1, solved[:levels])
+        shares /= shares.sum(axis=1, keepdims=True)
+        return _Solution(parameters, pools, evidence, heights, eta, influence, shares[:, 1:])
 
 
 @dataclass(frozen=True)
@@ -127,6 +131,7 @@ class _Solution:
     heights: Array  # each pool's log weight at its centre
     eta: float
     influence: Array  # of each equation's error on the pools' log-propensities, and then on b
+    shares: Array  # of those pools in each position's weight
 
     def with_errors(self, covariances: Array) -> PooledCurve | None:
         """None if the errors are too large to use, or if b is not clearly above 0."""
@@ -147,7 +152,7 @@ class _Solution:
             log_propensities=-np.log(self.parameters[:-1]),
             pools=self.pools,
             evidence=self.evidence,
-            loadings=loadings[:levels],
+            loadings=self.shares @ loadings[:levels],
             eta=eta,
             eta_error=float(information**-0.5),
             misfit=chi_square_tail(misfit, levels - 1) if levels > 1 else 1.0,

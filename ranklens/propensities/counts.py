@@ -40,6 +40,7 @@ class Matrices(NamedTuple):
 class PairCounts:
     spill: Spill  # of all segments
     segment: int
+    cells: int  # enough for its pairs
     all_rewards: Array  # per cell, with those of the pairs that tell nothing
     unmoved: float  # rewards of pairs that were shown often, always in one cell
     _held: list[Matrices] | None = field(default=None, repr=False)
@@ -48,10 +49,6 @@ class PairCounts:
     def home(segments: Array) -> Array:
         """The key that these segments' rows are spilled by."""
         return mix(segments.astype(np.uint64))
-
-    @property
-    def cells(self) -> int:
-        return len(self.all_rewards)
 
     def __iter__(self) -> Iterator[Matrices]:
         if self._held is not None:

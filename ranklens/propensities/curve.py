@@ -1,9 +1,10 @@
 """What every fit ends in: a curve that is always usable, or a refusal that says why.
 
-Positions with little evidence are pooled with their neighbours. A pool has one free level, and
-follows the best power law within itself.
+Positions with little evidence are pooled with their neighbours. A pool has one free level, at its
+centre, and the positions between two centres are interpolated.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,7 @@ from ranklens.io.inputs.curves import Curve
 THIN = 20
 """Neighbouring cells are pooled until they hold this many rewards of pairs that moved."""
 
+_BUSY = 0.005  # the share of the rewards at a position that must be measured
 LARGEST_ERROR = 0.75  # of a log-propensity
 LARGEST_ETA_ERROR = 0.25
 
@@ -49,6 +51,19 @@ def pools_of(evidence: Array, least: float = THIN) -> Array:
     return pools
 
 
+def poolings(evidence: Array, least: float) -> Iterator[tuple[Array, Array]]:
+    """Ever coarser pools to try in turn, each with the evidence that places their centres.
+
+    Errors add up along a chain of thin links. So after the first try, the positions below the last
+    busy one are left to the power law.
+    """
+    last = np.flatnonzero(evidence >= min(_BUSY * evidence.sum(), evidence.max()))[-1]
+    upper = evidence * (np.arange(len(evidence)) <= last)
+    for own, factor in ((evidence, 1), (upper, 1), (upper, 4), (upper, 16)):
+        if (pools := pools_of(own, least * factor)).max():
+            yield pools, own
+
+
 def indicators(pools: Array) -> Array:
     """A column for each pool but the first, which sets the scale."""
     columns: Array = pools[:, None] == np.arange(1, pools.max(initial=0) + 1)
@@ -67,13 +82,22 @@ def pool_centres(pools: Array, evidence: Array) -> Array:
     return centres
 
 
+def interpolation(pools: Array, evidence: Array) -> Array:
+    """The weight of each pool's level, a column, at each position. A row adds up to 1.
+
+    With steps in its place, documents that only moved a little would measure the steps alone.
+    """
+    centres, depths = pool_centres(pools, evidence), log_positions(len(pools))
+    return np.column_stack([np.interp(depths, centres, own) for own in np.eye(len(centres))])
+
+
 def check_linked(links: Array, all_rewards: Array, what: str) -> None:
     """The positions that hold a fair part of the rewards must be linked, directly or not."""
     reach = (links | np.eye(len(links), dtype=bool)).astype(np.float32)
     for _ in range(len(links).bit_length()):
         reach = np.sign(reach @ reach)
     linked = np.pad(reach * reach.T, (0, len(all_rewards) - len(links)))
-    busy = np.flatnonzero(all_rewards >= max(THIN, 0.005 * all_rewards.sum())).tolist()
+    busy = np.flatnonzero(all_rewards >= max(THIN, _BUSY * all_rewards.sum())).tolist()
     if apart := [cell + 1 for cell in busy[1:] if not linked[busy[0], cell]]:
         raise Unmeasurable(
             f"no {what} link position {busy[0] + 1} both ways with {listing(apart, 10)}"
@@ -95,7 +119,7 @@ class PooledCurve:
     log_propensities: Array
     pools: Array
     evidence: Array  # per position
-    loadings: Array  # of the log level of each pool but the first
+    loadings: Array  # of the log propensities, if η is exact
     eta: float
     eta_error: float
     misfit: float  # the p-value of the power law
@@ -105,9 +129,10 @@ class PooledCurve:
     def fit(self, links: Array, basis: str) -> Fit:
         """Scaled so that the largest propensity is 1."""
         depths = log_positions(len(self.pools))
-        # Inside a pool the propensities follow the power law, and share its error.
-        within = (pool_centres(self.pools, self.evidence)[self.pools] - depths) * self.eta_error
-        loadings = np.column_stack([indicators(self.pools) @ self.loadings, within])
+        # Beyond the outer centres the propensities follow the power law, and share its error.
+        first, *_, last = pool_centres(self.pools, self.evidence)
+        beyond = (depths.clip(first, last) - depths) * self.eta_error
+        loadings = np.column_stack([self.loadings, beyond])
         top = self.log_propensities.argmax()
         scale = np.exp(self.log_propensities[top])
         values = np.exp(self.log_propensities - self.log_propensities[top])

@@ -30,7 +30,7 @@ def measure(
     `replace(design, arm=None)`. `subset` is one of the design's, or None for the whole log.
     """
     counts = counts_by_segment(design, collected, workers, scratch, subset)
-    rows = sum(own.spill.rows for own in list(counts.values())[:1])
+    rows = max((own.spill.rows for own in counts.values()), default=0)  # they share one spill
     fits = workers.map(partial(fit_segment, design), list(counts.items()), "", rows)
     return dict(zip(counts, fits, strict=True))
 

@@ -51,17 +51,17 @@ def counts_by_segment(
         scratch=scratch,
     )
     rows = sum(spill.rows for spill in spills.values())
-    if design.arm and len(seen.arms) < 2:
+    if design.arm and len(seen.arms) < 2:  # nothing could be kept
         rows = 0
     shares = dealt(partitions(rows), 2 * workers.jobs) or [[]]
     parts = workers.map(merge, shares, "Pairing", 2 * rows)
     kept = sum((part.kept for part in parts), Spill())
     rewards = np.sum([part.rewards for part in parts], axis=0)
     unmoved = np.sum([part.unmoved for part in parts], axis=0)
-    numbers = np.searchsorted(merge.segments, keys).tolist()
+    cells = np.minimum(np.max([part.blocks for part in parts], axis=0) * WIDTH, seen.cells)
     return {
-        segment: PairCounts(kept, number, rewards[number, : seen.cells], float(unmoved[number]))
-        for segment, number in zip(segments, numbers, strict=True)
+        segment: PairCounts(kept, n, int(cells[n]), all_rewards=rewards[n], unmoved=unmoved[n])
+        for segment, n in zip(segments, np.searchsorted(merge.segments, keys).tolist(), strict=True)
     }
 
 
@@ -70,6 +70,7 @@ class _Merged:
     kept: Spill
     rewards: Array  # by segment and cell, with those of the pairs that were not kept
     unmoved: Array  # by segment
+    blocks: Array  # by segment: how many the kept pairs reach down to
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ class _Merge:
     def __call__(self, shares: Sequence[range]) -> _Merged:
         writer = SpillWriter(self.scratch, buffer_bytes=8 << 20)
         all_rewards = np.zeros((len(self.segments), self.cells))
-        unmoved = np.zeros(len(self.segments))
+        unmoved, blocks = np.zeros(len(self.segments)), np.ones(len(self.segments), np.int64)
         for partition in shares:
             if not len(keys := self._keys(partition)):
                 continue
@@ -105,11 +106,12 @@ class _Merge:
             else:
                 kept = _in_several_arms(keys, showings.sum(axis=1))
             rows = Rows(key=keys.take(kept), segment=segments.take(kept))
+            np.maximum.at(blocks, rows["segment"], blocks_of(rows["key"]) + 1)
             for names, counts in ((COUNTERS, showings), (REWARDS, rewards)):
                 narrow = counts.astype(np.min_scalar_type(counts.max()))
                 rows.update(zip(names, narrow.take(kept, axis=0).T, strict=True))
             writer.add(rows, PairCounts.home(rows["segment"]))
-        return _Merged(writer.finish(), all_rewards, unmoved)
+        return _Merged(writer.finish(), all_rewards, unmoved, blocks)
 
     def _stream(self, kind: str, partition: range) -> Iterator[Rows]:
         """The counted and the loose rows that are asked for, with their arm's number in the key."""

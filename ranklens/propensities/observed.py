@@ -20,7 +20,9 @@ from ranklens.propensities.curve import (
     Unmeasurable,
     check_linked,
     indicators,
+    interpolation,
     log_positions,
+    poolings,
     pools_of,
     sources_of,
 )
@@ -37,20 +39,25 @@ def fit_positions(likelihood: Likelihood, basis: str) -> Fit:
     too_few = Unmeasurable(
         f"only {rewards.sum():,.0f} rewards are on documents that moved, too few for usable errors"
     )
-    pools, decay = pools_of(rewards), -log_positions(len(rewards))
-    law = likelihood.maximum(_FIRST_ETA * decay, decay[:, None]) if pools.max() else None
+    decay = -log_positions(len(rewards))
+    law = likelihood.maximum(_FIRST_ETA * decay, decay[:, None])
     if not law or law.covariance[0, 0] > LARGEST_ETA_ERROR**2:
         raise too_few
     eta = _FIRST_ETA + float(law.parameters[0])
-    free = likelihood.maximum(eta * decay, indicators(pools))
-    if not free or free.covariance.diagonal().max() > LARGEST_ERROR**2:
+    for pools, evidence in poolings(rewards, THIN):
+        design = interpolation(pools, evidence)[:, 1:]
+        free = likelihood.maximum(eta * decay, design)
+        if free and free.covariance.diagonal().max() <= LARGEST_ERROR**2:
+            break
+    else:
         raise too_few
+    assert free
     degrees = int(pools.max()) - 1
     return PooledCurve(
-        log_propensities=eta * decay + indicators(pools) @ free.parameters,
+        log_propensities=eta * decay + design @ free.parameters,
         pools=pools,
-        evidence=rewards,
-        loadings=np.linalg.cholesky(free.covariance),
+        evidence=evidence,
+        loadings=design @ np.linalg.cholesky(free.covariance),
         eta=eta,
         eta_error=math.sqrt(law.covariance[0, 0]),
         misfit=chi_square_tail(2 * (free.likelihood - law.likelihood), degrees) if degrees else 1.0,

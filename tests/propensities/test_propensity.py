@@ -2,6 +2,7 @@ import csv
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from pytest import approx
 
@@ -176,3 +177,22 @@ def test_numbers_are_a_curve(given):
 def test_other_things_are_not(given):
     with pytest.raises(RanklensError, match="is not a probability"):
         read_curves(given, "pbm", "utf-8", None)
+
+
+def shifted_by_one(lengths):
+    """The second arm moves every document up by one, so only neighbouring positions are linked."""
+    impression = np.arange(len(lengths)).repeat(lengths)
+    position = np.concatenate([np.arange(1, length + 1) for length in lengths])
+    columns = {"impression_id": impression, "query_id": 0 * position, "position": position}
+    columns |= {"doc_id": position + impression % 2, "arm": impression % 2}
+    click = np.random.default_rng(0).random(len(position)) < 0.9 / position
+    return pa.table(columns | {"click": click})
+
+
+@pytest.mark.parametrize("arm", [None, "arm"])
+def test_a_long_chain_of_thin_links_is_not_taken_for_a_measurement(arm):
+    with pytest.raises(RanklensError, match="too few"):
+        ranklens.propensity(shifted_by_one([60] * 2400), arm=arm)
+    fit = ranklens.propensity(shifted_by_one([6] * 9000 + [200] * 200), arm=arm, confidence=0.999)
+    assert len(fit.propensities) == 200
+    assert all(p.ci_low <= 1 / p.position <= p.ci_high for p in fit.propensities)
