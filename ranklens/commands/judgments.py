@@ -4,11 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
+from ranklens.click_models.base import ClickModel
 from ranklens.click_models.given import given_model
 from ranklens.collectors.traffic import TrafficCollector
+from ranklens.commands.curves import PAIR_ROLES, curve_for_values
 from ranklens.commands.session import Request, Session, session_for
 from ranklens.commands.summaries import split_inputs
 from ranklens.diagnostics import log_health
@@ -16,8 +19,9 @@ from ranklens.diagnostics.notices import Notices
 from ranklens.engine.tasks import Job
 from ranklens.errors import RanklensError
 from ranklens.io.columns.layout import Needs
+from ranklens.io.log import Log
 from ranklens.relevance import judgment_files
-from ranklens.relevance.checks import report_encoded, report_left_out
+from ranklens.relevance.checks import report_assumed_curve, report_encoded, report_left_out
 from ranklens.relevance.grades import GradeCounts, Grader
 from ranklens.relevance.judgment_files import Qrels, Writer
 from ranklens.relevance.pair_sums import Pairs, PairSums
@@ -47,23 +51,15 @@ def table(request: Request) -> pa.Table:
 
 
 def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
+    """Adds the rows to `kept`, if that is a list."""
     options, notices = request.options, Notices()
     if options.by:
         raise RanklensError("--by does not apply to judgments. Choose a segment with --where.")
     with session_for(request, "judgments") as session:
         output = session.outputs.get("--output")
         write = judgment_files.writer_for(output) if output else None
-        logs, named = split_inputs(session.sources)
-        if named:
-            raise RanklensError(f"{named[0][0]} is a summary, which holds no documents.")
-        model, described = given_model(options, session.scratch)
-        needs = Needs(
-            roles={} if model.curves else {"propensity": "-c propensity"},
-            lenient_roles=dict.fromkeys(("query", "doc"), "judgments"),
-            labels=tuple(model.key_columns),
-            doc_ids=True,
-        )
-        log = session.open_log(logs, needs, {})
+        log = _open_log(session)
+        model, propensities = curve_for_values(session, log, notices)
         job: Job = [partial(TrafficCollector, []), partial(PairSums, model)]
         collected, stats = session.read(log, job)
 
@@ -73,43 +69,24 @@ def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
             raise RanklensError(sign)
         log_health.report_reading(notices, counts, traffic)
         pairs = Pairs.of(collected, session.workers, session.scratch)
-        if not pairs.totals.get("sum:rewards"):
-            raise RanklensError(
-                "No shown row with a query has a reward, so there is nothing to grade by. Check "
-                "-c reward=NAME and -c query=NAME."
-            )
+        _check_rewards(pairs, model, propensities)
         grader = Grader.fitted(pairs, options.grades, options.confidence, session.workers)
-        tally = GradeCounts(grader)
-
-        def tables() -> Iterator[pa.Table]:
-            for number, part in enumerate(pairs.parts, 1):
-                if len(judged := grader.table(part, options.min_exposure)):
-                    tally.add(judged)
-                    if kept is not None:
-                        kept.append(judged)
-                    yield judged
-                if request.progress:
-                    request.progress("Writing", number / len(pairs.parts))
-            if not any(grade.pairs for grade in tally.grades()):
-                raise RanklensError(
-                    f"--min-exposure {options.min_exposure:g} leaves out all "
-                    f"{counted(pairs.count, 'pair')}. Lower it, or use a longer log."
-                )
-
-        files = []
+        tally, files = GradeCounts(grader), []
+        tables = _tables(request, pairs, grader, tally, kept)
         if output and write:
-            files = [output.name]
+            files.append(output.name)
             if isinstance(write, Qrels):
                 write = _qrels_for(session, pairs, files, notices)
-            write(tables(), output)
+            write(tables, output)
         else:
-            list(tables())
+            list(tables)
     grades = tally.grades()
     nameless = traffic.total("shown_rows") - pairs.totals["sum:showings"]
     report_left_out(notices, nameless, pairs.count - sum(grade.pairs for grade in grades))
+    report_assumed_curve(notices, propensities)
     settings = {
         "columns": log.columns,
-        "propensities": described,
+        "propensities": propensities,
         "click_model": model.name,
         "where": list(options.where),
         "confidence": options.confidence,
@@ -126,6 +103,54 @@ def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
         notes=notices.notes,
         counts=log_health.public_counts(counts, traffic),
     )
+
+
+def _open_log(session: Session) -> Log:
+    logs, named = split_inputs(session.sources)
+    if named:
+        raise RanklensError(f"{named[0][0]} is a summary, which holds no documents.")
+    given, arm = given_model(session.options, session.scratch)[0], session.options.arm
+    labels = dict.fromkeys(given.key_columns, "a key column of --propensities")
+    needs = Needs(
+        roles={} if given.curves else {"propensity": "-c propensity"},
+        lenient_roles=dict.fromkeys(PAIR_ROLES, "judgments"),
+        labels=labels | ({arm: "--arm"} if arm else {}),
+        doc_ids=True,
+    )
+    return session.open_log(logs, needs, {})
+
+
+def _check_rewards(pairs: Pairs, model: ClickModel, propensities: dict[str, Any]) -> None:
+    if not pairs.totals.get("sum:rewards"):
+        raise RanklensError(
+            "No shown row with a query has a reward, so there is nothing to grade by. Check "
+            "-c reward=NAME and -c query=NAME."
+        )
+    are_clicks = pairs.totals["sum:rewards"] == pairs.totals["sum:rewards_squared"]
+    if model.has_trust_bias and not (are_clicks or propensities.get("measured")):
+        raise RanklensError(
+            "--propensities holds a trust bias, which is a rate of clicks, but these rewards are "
+            "not all 0 or 1. Measure the curve on this reward with --arm."
+        )
+
+
+def _tables(
+    request: Request, pairs: Pairs, grader: Grader, tally: GradeCounts, kept: list[pa.Table] | None
+) -> Iterator[pa.Table]:
+    least = request.options.min_exposure
+    for number, part in enumerate(pairs.parts, 1):
+        if len(judged := grader.table(part, least)):
+            tally.add(judged)
+            if kept is not None:
+                kept.append(judged)
+            yield judged
+        if request.progress:
+            request.progress("Writing", number / len(pairs.parts))
+    if not any(grade.pairs for grade in tally.grades()):
+        raise RanklensError(
+            f"--min-exposure {least:g} leaves out all {counted(pairs.count, 'pair')}. Lower it, or "
+            "use a longer log."
+        )
 
 
 def _qrels_for(session: Session, pairs: Pairs, files: list[str], notices: Notices) -> Writer:

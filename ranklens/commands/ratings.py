@@ -4,6 +4,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
+
+from ranklens.arrays.rows import Rows
 from ranklens.commands.session import Session
 from ranklens.diagnostics.notices import Notices
 from ranklens.errors import RanklensError
@@ -15,7 +18,7 @@ from ranklens.relevance.checks import report_ratings, report_to_rate
 from ranklens.relevance.rating_files import Ratings, read_ratings
 from ranklens.relevance.swaps import SPILL, SwapSums, challengers
 from ranklens.relevance.to_rate import ToRate
-from ranklens.relevance.valuation import RatedCells, Valuation
+from ranklens.relevance.valuation import Valuation, rated_and_rest
 from ranklens.storage.spill import Spill, partitions
 from ranklens.summary.aggregates import PartialResult
 
@@ -56,25 +59,23 @@ class RatingStep:
         self, session: Session, spec: EstimationSpec, log: Log, collected: PartialResult
     ) -> tuple[Notices, Valuation | None]:
         """Writes --to-rate. The valuation is None without --ratings."""
-        cells, notices, valuation = collected.spills[SPILL], Notices(), None
+        sums, notices, valuation = collected.spills[SPILL], Notices(), None
         if self.ratings:
-            valuation = _valuation(session, spec, self.ratings, cells, collected)
+            valuation = _valuation(session, spec, self.ratings, sums, collected)
             report_ratings(notices, valuation, self.ratings.count)
         if output := session.outputs.get("--to-rate"):
-            listed = ToRate.of(spec, self.ratings, cells, session.workers)
+            listed = ToRate.of(spec, self.ratings, sums, session.workers)
             output.write(listed.text(log))
             report_to_rate(notices, listed, output.name)
         return notices, valuation
 
 
 def _valuation(
-    session: Session, spec: EstimationSpec, ratings: Ratings, cells: Spill, collected: PartialResult
+    session: Session, spec: EstimationSpec, ratings: Ratings, sums: Spill, collected: PartialResult
 ) -> Valuation:
-    parts = session.workers.map(
-        partial(RatedCells.of, spec, ratings, cells), partitions(cells.rows)
-    )
-    rated = RatedCells.joined([part for part in parts if part])
-    if not rated.rated.count:
+    task = partial(rated_and_rest, spec, ratings, sums)
+    pairs = Rows.concat([own for own in session.workers.map(task, partitions(sums.rows)) if own])
+    if np.isnan(pairs["rating"]).all():
         raise RanklensError(
             f"--ratings: none of its {ratings.count:,} pairs is in the log or a candidate's lists. "
             "Spell queries and documents as the log does; a spreadsheet may have changed them."
@@ -83,4 +84,4 @@ def _valuation(
     assert traffic
     rankers = (spec.options.baseline, *challengers(spec))
     unshown = {name: traffic.total("unshown", name, metric) for name in rankers}
-    return Valuation(spec, rated, traffic.total("impressions"), unshown)
+    return Valuation(spec, pairs, traffic.total("impressions"), unshown)

@@ -1,5 +1,7 @@
 """What judgments and ratings have to say about themselves."""
 
+from typing import Any
+
 from ranklens.diagnostics.notices import Notices, Severity, declare
 from ranklens.relevance.swaps import challengers, incoming_gain
 from ranklens.relevance.to_rate import ToRate
@@ -12,6 +14,7 @@ declare(
     Severity.NOTE,
     "`judgments` left out rows that lack a query, or pairs below `--min-exposure`.",
 )
+declare("guessed_grades", Severity.WARNING, "`judgments` had no propensities, and assumed η = 1.")
 declare("encoded_ids", Severity.NOTE, "Qrels cannot hold some ids, so they are percent-encoded.")
 declare("to_rate", Severity.NOTE, "What `--to-rate` listed, and how much of it needs rating.")
 declare("ratings", Severity.NOTE, "What each rating is worth, and how much the ratings cover.")
@@ -27,6 +30,16 @@ def report_left_out(notices: Notices, nameless_rows: float, thin_pairs: int) -> 
         notices.add("unjudged", f"Left out {counted(nameless_rows, 'row')} with no query.")
     if thin_pairs:
         notices.add("unjudged", f"--min-exposure left out {counted(thin_pairs, 'pair')}.")
+
+
+def report_assumed_curve(notices: Notices, propensities: dict[str, Any]) -> None:
+    if propensities.get("assumed"):
+        notices.add(
+            "guessed_grades",
+            "Position bias could not be measured from this log, so the grades assume η = 1. If "
+            "users read further down than that, deep documents are graded too high. Give --eta or "
+            "--propensities if you know better.",
+        )
 
 
 def report_encoded(notices: Notices, columns: frozenset[str]) -> None:
@@ -62,8 +75,8 @@ def report_to_rate(notices: Notices, listed: ToRate, file: str) -> None:
 
 def report_ratings(notices: Notices, valuation: Valuation, given: int) -> None:
     spec = valuation.spec
-    pairs, calibration = valuation.pairs(spec.model), valuation.calibration(spec.model)
-    shown = int((pairs["sum:exposure"] > 0).sum())
+    pairs, calibration = valuation.rated(spec.model), valuation.calibration(spec.model)
+    shown = int((pairs["sum:showings"] > 0).sum())
     if not calibration:
         notices.add(
             "ratings_refused",
@@ -85,7 +98,7 @@ def report_ratings(notices: Notices, valuation: Valuation, given: int) -> None:
     sentences = [f"{pairs.count:,} of {counted(given, 'rated pair')} match the log or a candidate."]
     for name in challengers(spec):
         rated = abs(incoming_gain(pairs, name, spec.options.baseline)).sum() / valuation.impressions
-        if total := rated + sum(valuation.unrated(name).values()):
+        if total := rated + sum(valuation.unrated(name, spec.model).values()):
             sentences.append(
                 f"They cover {share(rated / total)} of the weight of the unshown documents that "
                 f"set {name} apart from {spec.options.baseline}."

@@ -10,6 +10,7 @@ from ranklens.arrays import Array
 from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows, take
 from ranklens.click_models.base import ClickModel, Propensities
+from ranklens.click_models.trust_bias import trust_rewards
 from ranklens.engine.workers import Workers, pulse
 from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
@@ -20,15 +21,24 @@ from ranklens.storage.sums import SumWriter, summed
 from ranklens.summary.aggregates import PartialResult
 
 
-def trust_offsets(model: ClickModel, curve_index: Array | None, position: Array) -> Array:
-    """b/k: what users' trust in position k adds to the attractiveness of whatever stands there."""
-    trust = np.array([curve.trust for curve in model.curves] or [0.0])
-    return np.asarray(trust[0 if curve_index is None else curve_index] / position)
+def reward_sums(shown: Selection) -> dict[str, Array]:
+    reward = shown.take(shown.batch.reward).astype(np.float64)
+    return {
+        "sum:showings": np.ones(len(shown)),
+        "sum:rewards": reward,
+        "sum:rewards_squared": reward**2,
+    }
 
 
-def curves_of(propensities: Propensities, rows: Selection) -> Array | None:
-    index = propensities.curve_index
-    return None if index is None else rows.broadcast(index)
+def look_sums(model: ClickModel, propensities: Propensities, shown: Selection) -> dict[str, Array]:
+    """`trust` is the reward that a row can expect from its position alone."""
+    weights = propensities.weights(shown)
+    trust = trust_rewards(model, propensities, shown, weights)
+    return {
+        "sum:exposure": 1 / weights,
+        "sum:exposure_squared": weights**-2,
+        "sum:trust": trust.expected if trust else np.zeros(len(shown)),
+    }
 
 
 class PairSums:
@@ -44,23 +54,15 @@ class PairSums:
         rows = Selection(batch, np.flatnonzero(named & (batch.position != UNSHOWN)))
         if not len(rows):
             return
-        propensities = self._model.propensities(batch)
-        looked_at = 1 / propensities.weights(rows)
-        trust = trust_offsets(self._model, curves_of(propensities, rows), rows.position)
-        reward = rows.take(batch.reward).astype(np.float64)
         home = rows.broadcast(mix(batch.queries))
         sums = {
             "key": pair_keys(home, rows.take(batch.docs)),
             "home": home,
             "query": take(batch.ids["query"], rows.impression_index),
             "doc": take(batch.doc_ids, rows.indices),
-            "sum:showings": np.ones(len(rows)),
             "sum:position": rows.position.astype(np.float64),
-            "sum:rewards": reward,
-            "sum:rewards_squared": reward**2,
-            "sum:exposure": looked_at,
-            "sum:exposure_squared": looked_at**2,
-            "sum:trust": looked_at * trust,
+            **reward_sums(rows),
+            **look_sums(self._model, self._model.propensities(batch), rows),
         }
         self._pairs.add(Rows(sums))
 

@@ -1,11 +1,11 @@
 """The documents that a candidate swaps: those that come in, and the shown ones that they push out.
 
 An *incoming* document has a ranker's discount in an impression that did not show it. In such an
-impression, a shown document is *outgoing* if it counts for only one of candidate and baseline.
-Sums are kept by position, so that they can be weighted again under another curve.
+impression, a shown document is *outgoing* if it counts for only one of candidate and baseline. A
+row's *gain* is its discount under the candidate less that under the baseline.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,112 +14,44 @@ from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows, take
 from ranklens.click_models.base import ClickModel
-from ranklens.click_models.position_based import PositionBased
 from ranklens.collectors.base import Collector, RankedBatch
 from ranklens.estimators.spec import EstimationSpec
+from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
+from ranklens.metrics import Discount
 from ranklens.options import LOGGED
 from ranklens.rankers.ranking import Exposure
 from ranklens.rankers.selection import Selection
-from ranklens.relevance.pair_sums import curves_of, trust_offsets
+from ranklens.relevance.pair_sums import look_sums, reward_sums
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill
-from ranklens.storage.sums import SumWriter, summed
+from ranklens.storage.sums import SumWriter
 from ranklens.summary.aggregates import Accumulator
+from ranklens.summary.keys import GOAL
 
 SPILL = "swaps"
-INCOMING = "sum:incoming:"  # then a ranker: its discount on the pair where that was not shown
-# Each of these is followed by a candidate, and is a sum of its discount less the baseline's.
-OUTGOING = "sum:outgoing:"  # over the rows on which the pair is outgoing
-SHOWN = "sum:shown:"  # over all its shown rows
-_TIMES_REWARD, _TIMES_CORRECTED = "sum:reward:", "sum:corrected:"  # then one of those two columns
+# Each of these columns' names goes on with a ranker's.
+INCOMING = "sum:incoming:"  # its discount on the pair, where that was not shown
+OUTGOING = "sum:outgoing:"  # its gain on the rows on which the pair is outgoing
+OUTGOING_BY_LOG = "sum:outgoing by log:"  # what those rows add to its difference under ips
+SHOWN_BY_LOG = "sum:shown by log:"  # what all the pair's rows add
 
 
 def challengers(spec: EstimationSpec) -> list[str]:
     return [name for name in (LOGGED, *spec.names) if name != spec.options.baseline]
 
 
-class SwapSums(Collector):
-    """Sums on the first metric, per pair, position (0 if not shown) and curve."""
-
-    def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
-        super().__init__(spec, sums, scratch)
-        self._cells = SumWriter(scratch, home="home")
-
-    def add(self, ranked: RankedBatch) -> None:
-        batch, shown, baseline = ranked.batch, ranked.shown, self.spec.options.baseline
-        discount = ranked.metrics[self.spec.metric_names[0]]
-        assert batch.docs is not None
-        parts, swaps = [], {}
-        for name in (LOGGED, *self.spec.names):
-            incoming, rows = self._incoming(ranked, name)
-            parts.append(self._keyed(ranked, incoming.impression_index, incoming.docs, rows))
-            parts[-1][INCOMING + name] = incoming.discounts
-            swaps[name] = np.bincount(incoming.impression_index, minlength=len(batch)) > 0
-
-        curves = curves_of(ranked.propensities, shown)
-        cells = self._keyed(ranked, shown.impression_index, shown.take(batch.docs), shown.indices)
-        cells["position"] = shown.position
-        if curves is not None:
-            cells["curve"] = curves.astype(np.int64)
-        reward, weights = shown.take(batch.reward).astype(np.float64), ranked.weights(shown)
-        cells["sum:showings"] = np.ones(len(shown))
-        cells["sum:exposure"] = 1 / weights
-        cells["sum:rewards"] = reward
-        cells["sum:rewards_squared"] = reward**2
-        theirs = ranked.rankings[baseline].discounts(shown, discount)
-        for name in challengers(self.spec):
-            own = ranked.rankings[name].discounts(shown, discount)
-            outgoing = shown.broadcast(swaps[name] | swaps[baseline]) & ((own > 0) != (theirs > 0))
-            for kind, gain in ((SHOWN, own - theirs), (OUTGOING, (own - theirs) * outgoing)):
-                cells[kind + name] = gain
-                cells[_TIMES_REWARD + kind + name] = gain * reward
-                cells[_TIMES_CORRECTED + kind + name] = gain * reward * weights
-
-        cells = Rows.concat([cells, *parts])
-        cell = (cells["curve"] * UNSHOWN + cells["position"]).view(np.uint64)
-        cells["key"] = pair_keys(mix(cells["pair"]), mix(cell))
-        self._cells.add(cells)
-
-    def _incoming(self, ranked: RankedBatch, name: str) -> tuple[Exposure, Array | None]:
-        """With their rows in the batch, unless they come from a run."""
-        batch, ranking, shown = ranked.batch, ranked.rankings[name], ranked.shown
-        assert batch.docs is not None
-        # Past an impression's last position the logged order has nothing to set against them.
-        discount = replace(ranked.metrics[self.spec.metric_names[0]], ends_with_list=True)
-        if listed := ranking.exposure(discount):
-            seen = pair_keys(mix(shown.impression_index.astype(np.uint64)), shown.take(batch.docs))
-            index = KeyIndex(seen, np.zeros(len(seen), np.int64), absent=1)
-            keys = pair_keys(mix(listed.impression_index.astype(np.uint64)), listed.docs)
-            new = np.flatnonzero((index.find(keys) == index.absent) & (listed.discounts > 0))
-            return Exposure(*(column.take(new) for column in listed)), None
-        rows, discounts = Selection(batch, np.flatnonzero(batch.position == UNSHOWN)), np.zeros(0)
-        if len(rows):
-            discounts = ranking.discounts(rows, discount)
-            rows, discounts = rows.subset(np.flatnonzero(discounts)), discounts[discounts > 0]
-        return Exposure(rows.impression_index, rows.take(batch.docs), discounts), rows.indices
-
-    def _keyed(
-        self, ranked: RankedBatch, impression: Array, docs: Array, rows: Array | None
-    ) -> Rows:
-        batch = ranked.batch
-        home = mix(batch.queries).take(impression)
-        keyed = Rows(pair=pair_keys(home, docs), home=home)
-        keyed["position"] = keyed["curve"] = np.zeros(len(docs), np.int64)
-        keyed["has_ids"] = (docs != EMPTY_KEY) & (batch.queries != EMPTY_KEY).take(impression)
-        if self.spec.options.to_rate:
-            # A run is held as keys, so its documents get a stand-in for an id.
-            keyed["doc_key"], keyed["from_run"] = docs, np.full(len(docs), rows is None)
-            keyed["doc"] = take(batch.doc_ids, keyed["position"] if rows is None else rows)
-            keyed["query"] = take(batch.ids["query"], impression)
-        return keyed
-
-    def finish(self) -> dict[str, Spill]:
-        return {SPILL: self._cells.finish()}
+def _models(spec: EstimationSpec) -> list[ClickModel]:
+    """A verdict must hold under each of these. The list to rate needs only the first."""
+    assumed = spec.assumptions[GOAL].values() if spec.options.ratings else ()
+    return list(dict.fromkeys([spec.model, *(model for own in assumed for model in own.models)]))
 
 
-def per_pair(cells: Rows) -> Rows:
-    return summed([Rows(cells, key=cells["pair"])])
+def under(pairs: Rows, model: ClickModel, spec: EstimationSpec) -> Rows:
+    """The pairs with one model's sums under their plain names."""
+    prefix = f"sum:{_models(spec).index(model)}:"
+    own = {name.removeprefix(prefix): pairs[name] for name in pairs if name.startswith(prefix)}
+    return Rows(pairs | own)
 
 
 def incoming_gain(pairs: Rows, ranker: str, baseline: str) -> Array:
@@ -128,42 +60,92 @@ def incoming_gain(pairs: Rows, ranker: str, baseline: str) -> Array:
     return np.asarray(np.where(np.isclose(own, theirs, rtol=1e-9, atol=0), 0, own - theirs))
 
 
-@dataclass(frozen=True)
-class Reweighted:
-    """Cells under a click model, which need not be that of the pass."""
+class SwapSums(Collector):
+    """Sums per query and document, on the first metric and under each click model."""
 
-    cells: Rows
-    propensity: Array | None  # of each cell; None to keep the pass's
-    trust: Array
+    def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
+        super().__init__(spec, sums, scratch)
+        self._pairs = SumWriter(scratch, home="home")
 
-    @staticmethod
-    def of(cells: Rows, model: ClickModel, of_pass: ClickModel) -> "Reweighted":
-        """Only a position-based curve can stand in for the pass's propensities."""
-        position = np.maximum(cells["position"], 1)
-        if not isinstance(model, PositionBased):
-            return Reweighted(cells, None, np.zeros(cells.count))
-        assert not model.key_columns or model.key_columns == of_pass.key_columns
-        curve = cells["curve"] if model.key_columns else None
-        table = np.array([own.to(int(position.max(initial=1))) for own in model.curves])
-        propensity = table[0 if curve is None else curve, position - 1]
-        return Reweighted(cells, propensity, trust_offsets(model, curve, position))
+    def add(self, ranked: RankedBatch) -> None:
+        batch, shown, spec = ranked.batch, ranked.shown, self.spec
+        assert batch.docs is not None
+        of_shown = self._keyed(batch, shown.impression_index, shown.take(batch.docs), shown.indices)
+        of_shown |= reward_sums(shown)
+        of_unshown: list[Rows] = []
+        models = _models(spec)
+        # Only under clicks@k do the discounts differ between models.
+        for discounting in dict.fromkeys(map(spec.discounting, models)):
+            numbers = [
+                n for n, model in enumerate(models) if spec.discounting(model) is discounting
+            ]
+            discount, swapping = ranked.metrics_under(discounting)[spec.metric_names[0]], {}
+            for name in (LOGGED, *spec.names):
+                (impression, docs, discounts), rows = _incoming(ranked, name, discount)
+                of_unshown.append(self._keyed(batch, impression, docs, rows))
+                of_unshown[-1] |= {f"sum:{n}:{INCOMING}{name}": discounts for n in numbers}
+                swapping[name] = np.bincount(impression, minlength=len(batch)) > 0
+            gains = self._gains(ranked, discount, swapping)
+            for number in numbers:
+                sums = _shown_sums(ranked, models[number], gains)
+                of_shown |= {f"sum:{number}:{name}": column for name, column in sums.items()}
+        self._pairs.add(Rows.concat([of_shown, *of_unshown]))
 
-    @property
-    def exposure(self) -> Array:
-        if self.propensity is None:
-            return np.asarray(self.cells["sum:exposure"])
-        return np.asarray(self.cells["sum:showings"] * self.propensity)
+    def _gains(
+        self, ranked: RankedBatch, discount: Discount, swapping: dict[str, Array]
+    ) -> dict[str, tuple[Array, Array]]:
+        """By candidate: each shown row's gain, and whether the row is outgoing."""
+        shown, baseline, gains = ranked.shown, self.spec.options.baseline, {}
+        theirs = ranked.rankings[baseline].discounts(shown, discount)
+        for name in challengers(self.spec):
+            own = ranked.rankings[name].discounts(shown, discount)
+            has_incoming = shown.broadcast(swapping[name] | swapping[baseline])
+            gains[name] = own - theirs, has_incoming & ((own > 0) != (theirs > 0))
+        return gains
 
-    def by_log(self, column: str) -> float:
-        """A column of discounts, each times its row's attractiveness as `ips` takes it to be."""
-        if self.propensity is None:
-            return float(self.cells[_TIMES_CORRECTED + column].sum())
-        corrected = self.cells[_TIMES_REWARD + column] / np.maximum(self.propensity, 1e-100)
-        return float(corrected.sum() - self.cells[column] @ self.trust)
+    def _keyed(self, batch: Batch, impression: Array, docs: Array, rows: Array | None) -> Rows:
+        """`rows` are the documents' own in the batch. Those from a run have none."""
+        home = mix(batch.queries).take(impression)
+        keyed = Rows(key=pair_keys(home, docs), home=home)
+        if self.spec.options.to_rate:
+            keyed["has_ids"] = (docs != EMPTY_KEY) & (batch.queries != EMPTY_KEY).take(impression)
+            keyed["query"] = take(batch.ids["query"], impression)
+            # A run is held as keys, so its documents get a stand-in until it is read again.
+            keyed["doc"] = take(batch.doc_ids, np.zeros(len(docs), int) if rows is None else rows)
+            keyed["doc_key"] = docs
+            keyed["from_run"] = np.full(len(docs), rows is None)
+        return keyed
+
+    def finish(self) -> dict[str, Spill]:
+        return {SPILL: self._pairs.finish()}
 
 
-def per_position(cells: Rows) -> Rows:
-    """The sums alone, over all pairs."""
-    sums = {name: column for name, column in cells.items() if name.startswith("sum:")}
-    key = cells["curve"] * UNSHOWN + cells["position"]
-    return summed([Rows(sums, key=key, curve=cells["curve"], position=cells["position"])])
+def _incoming(ranked: RankedBatch, name: str, discount: Discount) -> tuple[Exposure, Array | None]:
+    """With their rows in the batch, unless they come from a run."""
+    batch, ranking, shown = ranked.batch, ranked.rankings[name], ranked.shown
+    assert batch.docs is not None
+    # Past an impression's last position the logged order has nothing to set against them.
+    discount = replace(discount, ends_with_list=True)
+    if listed := ranking.exposure(discount):
+        seen = pair_keys(mix(shown.impression_index.astype(np.uint64)), shown.take(batch.docs))
+        index = KeyIndex(seen, np.zeros(len(seen), np.int64), absent=1)
+        keys = pair_keys(mix(listed.impression_index.astype(np.uint64)), listed.docs)
+        new = np.flatnonzero((index.find(keys) == index.absent) & (listed.discounts > 0))
+        return Exposure(*(column.take(new) for column in listed)), None
+    rows, discounts = Selection(batch, np.flatnonzero(batch.position == UNSHOWN)), np.zeros(0)
+    if len(rows):
+        discounts = ranking.discounts(rows, discount)
+        rows, discounts = rows.subset(np.flatnonzero(discounts)), discounts[discounts > 0]
+    return Exposure(rows.impression_index, rows.take(batch.docs), discounts), rows.indices
+
+
+def _shown_sums(
+    ranked: RankedBatch, model: ClickModel, gains: dict[str, tuple[Array, Array]]
+) -> dict[str, Array]:
+    sums = look_sums(model, ranked.propensities_under(model), ranked.shown)
+    by_log = (ranked.reward_of(ranked.shown, GOAL) - sums["sum:trust"]) / sums["sum:exposure"]
+    for name, (gain, is_outgoing) in gains.items():
+        sums[OUTGOING + name] = gain * is_outgoing
+        sums[OUTGOING_BY_LOG + name] = gain * is_outgoing * by_log
+        sums[SHOWN_BY_LOG + name] = gain * by_log
+    return sums

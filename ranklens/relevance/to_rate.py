@@ -21,14 +21,14 @@ from ranklens.io.log import Log
 from ranklens.relevance.grades import rounded
 from ranklens.relevance.ids import strings
 from ranklens.relevance.rating_files import Ratings
-from ranklens.relevance.swaps import OUTGOING, challengers, incoming_gain, per_pair
+from ranklens.relevance.swaps import OUTGOING, challengers, incoming_gain, under
 from ranklens.storage.csv_text import csv_text
 from ranklens.storage.spill import Spill, partitions
 from ranklens.storage.sums import summed
 
 MOST_PAIRS = 100_000
 ANCHORS = (60, 300)  # the least and the most pairs that are listed only to learn the worths
-_KEPT = ("pair", "query", "doc", "doc_key", "from_run")
+_KEPT = ("key", "query", "doc", "doc_key", "from_run")
 
 
 @dataclass(frozen=True)
@@ -52,22 +52,22 @@ class _Shortlist:
 
 def _top(pairs: Rows, count: int) -> Rows:
     """Equal weights go by key, not by row order."""
-    return pairs.take(np.lexsort((pairs["pair"], -pairs["weight"]))[:count])
+    return pairs.take(np.lexsort((pairs["key"], -pairs["weight"]))[:count])
 
 
 def _shortlist(
-    spec: EstimationSpec, ratings: Ratings | None, cells: Spill, parts: list[range]
+    spec: EstimationSpec, ratings: Ratings | None, sums: Spill, parts: list[range]
 ) -> list[_Shortlist]:
     """At most one, for all these partitions."""
     found: list[_Shortlist] = []
-    for own in filter(None, (summed(cells.stream(part)) for part in parts)):
-        pairs = per_pair(own)
+    for own in filter(None, (summed(sums.stream(part)) for part in parts)):
+        pairs = under(own, spec.model, spec)
         gains = [
             incoming_gain(pairs, name, spec.options.baseline) + pairs[OUTGOING + name]
             for name in challengers(spec)
         ]
         weight, showings = rounded(np.abs(gains).max(axis=0).round(9)), pairs["sum:showings"]
-        rated = ~np.isnan(ratings.of(pairs["pair"])) if ratings else np.zeros(pairs.count, bool)
+        rated = ~np.isnan(ratings.of(pairs["key"])) if ratings else np.zeros(pairs.count, bool)
         is_open, stays = pairs["has_ids"] & ~rated, (weight == 0) & (showings > 0)
         ids = {name: pairs[name] for name in _KEPT}
         swapped = Rows(ids, weight=weight).filter(is_open & (weight > 0))
@@ -88,10 +88,10 @@ class ToRate:
 
     @staticmethod
     def of(
-        spec: EstimationSpec, ratings: Ratings | None, cells: Spill, workers: Workers
+        spec: EstimationSpec, ratings: Ratings | None, sums: Spill, workers: Workers
     ) -> "ToRate":
-        shares = dealt(partitions(cells.rows), 2 * workers.jobs)
-        found = workers.map(partial(_shortlist, spec, ratings, cells), shares)
+        shares = dealt(partitions(sums.rows), 2 * workers.jobs)
+        found = workers.map(partial(_shortlist, spec, ratings, sums), shares)
         listed = _Shortlist.joined([one for own in found for one in own])
         swapped = listed.swapped
         if not swapped.count:

@@ -12,110 +12,87 @@ toward the mean, wherever that pull is what favours the verdict.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ranklens.arrays import Array
+from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows
 from ranklens.click_models.base import ClickModel
 from ranklens.estimators.spec import EstimationSpec
 from ranklens.inference.adjustment import Adjustment
+from ranklens.relevance import swaps
 from ranklens.relevance.rating_files import Ratings
-from ranklens.relevance.swaps import (
-    INCOMING,
-    OUTGOING,
-    SHOWN,
-    Reweighted,
-    challengers,
-    incoming_gain,
-    per_pair,
-    per_position,
-)
+from ranklens.relevance.swaps import challengers, incoming_gain, under
 from ranklens.relevance.worth import LEAST_PAIRS, Calibration
 from ranklens.storage.spill import Spill
 from ranklens.storage.sums import summed
 
 
-@dataclass(frozen=True)
-class RatedCells:
-    """What a valuation needs of the pass. Its size is bounded by that of the ratings."""
+def rated_and_rest(spec: EstimationSpec, ratings: Ratings, sums: Spill, part: range) -> Rows:
+    """A partition's rated pairs. The others are added up in a few rows, whose rating is NaN.
 
-    rated: Rows
-    positions: Rows  # the sums over all pairs
-    unrated: dict[str, Array]  # by candidate: the discounts that it and the baseline have left
-
-    @staticmethod
-    def of(
-        spec: EstimationSpec, ratings: Ratings, cells: Spill, part: range
-    ) -> "RatedCells | None":
-        if not (own := summed(cells.stream(part))):
-            return None
-        own = Rows({name: c for name, c in own.items() if isinstance(c, np.ndarray)})
-        own["rating"] = ratings.of(own["pair"])
-        unrated, left = np.isnan(own["rating"]), {}
-        unshown = own.filter(unrated & (own["position"] == 0))
-        for name in challengers(spec):
-            gain = incoming_gain(unshown, name, spec.options.baseline)
-            left[name] = np.array([gain[gain > 0].sum(), -gain[gain < 0].sum()])
-        return RatedCells(own.filter(~unrated), per_position(own), left)
-
-    @staticmethod
-    def joined(parts: list["RatedCells"]) -> "RatedCells":
-        return RatedCells(
-            Rows.concat([part.rated for part in parts]),
-            summed(part.positions for part in parts),
-            {name: np.sum([p.unrated[name] for p in parts], axis=0) for name in parts[0].unrated},
-        )
+    Those added together lean the same way for each candidate, so that their gains do not cancel.
+    """
+    if not (pairs := summed(sums.stream(part))):
+        return pairs
+    pairs = Rows({name: pairs[name] for name in pairs if name.startswith(("sum:", "key", "home"))})
+    pairs["rating"] = ratings.of(pairs["key"])
+    shown = under(pairs, spec.model, spec)
+    alike = np.zeros(pairs.count, np.uint64)
+    for name in challengers(spec):
+        alike = mix(alike + (incoming_gain(shown, name, spec.options.baseline) > 0) + np.uint64(1))
+    pairs["key"] = np.where(np.isnan(pairs["rating"]), alike, pairs["key"])
+    return summed([pairs])
 
 
 @dataclass(frozen=True)
 class Valuation:
     spec: EstimationSpec
-    cells: RatedCells
+    pairs: Rows  # from `rated_and_rest`
     impressions: float
     unshown: dict[str, float]  # each ranker's discount on unshown documents, named or not
 
-    def pairs(self, model: ClickModel) -> Rows:
-        """The rated pairs, with their exposure under this model."""
-        rated = self.cells.rated
-        weighted = Reweighted.of(rated, model, self.spec.model)
-        sums = {
-            "sum:exposure": weighted.exposure,
-            "sum:exposure_squared": weighted.exposure**2 / np.maximum(rated["sum:showings"], 1),
-            "sum:trust": weighted.exposure * weighted.trust,
-        }
-        return per_pair(Rows(rated | sums))
+    def rated(self, model: ClickModel) -> Rows:
+        return under(self.pairs, model, self.spec).filter(~np.isnan(self.pairs["rating"]))
 
     def calibration(self, model: ClickModel) -> Calibration | None:
         """None if too few shown pairs were rated."""
-        pairs = self.pairs(model)
-        shown = pairs.filter(pairs["sum:exposure"] > 0)
+        pairs = self.rated(model)
+        shown = pairs.filter(pairs["sum:showings"] > 0)
         if shown.count < LEAST_PAIRS or not shown["sum:rewards"].any():
             return None
         return Calibration(shown)
 
-    def unrated(self, ranker: str) -> dict[str, float]:
+    @cached_property
+    def is_evidence(self) -> bool:
+        calibration = self.calibration(self.spec.model)
+        return calibration is not None and calibration.rises
+
+    def unrated(self, ranker: str, model: ClickModel) -> dict[str, float]:
         """Per impression. The documents that a --rank skips have no id, so they stay unrated."""
-        names, left = (ranker, self.spec.options.baseline), {}
-        for name, named in zip(names, self.cells.unrated[ranker].tolist(), strict=True):
-            nameless = self.unshown[name] - self.cells.positions[INCOMING + name].sum()
+        baseline, left = self.spec.options.baseline, {}
+        pairs = under(self.pairs, model, self.spec).filter(np.isnan(self.pairs["rating"]))
+        gains = incoming_gain(pairs, ranker, baseline)
+        named = under(self.pairs, self.spec.model, self.spec)
+        for name, own in ((ranker, gains), (baseline, -gains)):
+            nameless = self.unshown[name] - named[swaps.INCOMING + name].sum()
             nameless = nameless if nameless > 1e-9 * self.unshown[name] else 0
-            left[name] = float(named + nameless) / self.impressions
+            left[name] = float(own[own > 0].sum() + nameless) / self.impressions
         return left
 
     def adjustment(self, ranker: str, baseline: str, model: ClickModel) -> Adjustment | None:
         """None if the ratings are no evidence, or rate none of the incoming documents."""
         assert baseline == self.spec.options.baseline
-        as_passed, calibration = self.calibration(self.spec.model), self.calibration(model)
-        pairs = self.pairs(model)
+        pairs, calibration = self.rated(model), self.calibration(model)
         incoming = incoming_gain(pairs, ranker, baseline)
-        if not (as_passed and as_passed.rises and calibration and incoming.any()):
+        if not (self.is_evidence and calibration and incoming.any()):
             return None
 
-        gains = incoming + pairs[OUTGOING + ranker]
+        gains = incoming + pairs[swaps.OUTGOING + ranker]
         worth = calibration.worth.of(pairs["rating"])
-        by_log = Reweighted.of(self.cells.rated, model, self.spec.model).by_log(OUTGOING + ranker)
-        shift = float(gains @ worth) - by_log
+        shift = float(gains @ worth - pairs[swaps.OUTGOING_BY_LOG + ranker].sum())
 
         above_mean = gains * (worth - calibration.mean)
         variance = calibration.variance_of(pairs["rating"], gains) + max(
@@ -125,12 +102,11 @@ class Valuation:
         # Noisy ratings show only a share of how far the swapped documents lie from the mean. That
         # is harmless if the rest points the verdict's way, as it then only shrinks the lift.
         hidden = above_mean.sum() * (1 / calibration.reliability - 1)
-        logged = Reweighted.of(self.cells.positions, model, self.spec.model).by_log(SHOWN + ranker)
-        if hidden * (logged + shift) < 0:
+        by_log = under(self.pairs, model, self.spec)[swaps.SHOWN_BY_LOG + ranker].sum()
+        if hidden * (by_log + shift) < 0:
             variance += hidden**2
-        return Adjustment(
-            shift / self.impressions, float(variance**0.5) / self.impressions, self.unrated(ranker)
-        )
+        error = float(variance**0.5) / self.impressions
+        return Adjustment(shift / self.impressions, error, self.unrated(ranker, model))
 
 
 def _across_queries(queries: Array, terms: Array, sizes: Array) -> float:

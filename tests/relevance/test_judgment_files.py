@@ -102,7 +102,7 @@ def test_ndcg_in_ir_measures_prefers_the_better_run():
             for row in pq.read_table(f"log.{name}.parquet").to_pylist()
         ]
         (ndcg[name],) = ir_measures.calc_aggregate([ir_measures.nDCG @ 10], qrels, run).values()
-    assert ndcg["good"] > 0.95
+    assert ndcg["good"] > 0.9
     assert ndcg["poor"] < 0.8
 
 

@@ -155,3 +155,13 @@ def test_from_a_terminal(cli):
     printed = cli("judgments", SAMPLES / "clicks.csv", "--eta", 1, "--output", "out.csv").stdout
     assert printed.startswith("Graded 1,000 pairs")
     assert len(Path("out.csv").read_text().splitlines()) == 1001
+
+
+def test_propensities_are_measured_or_else_said_to_be_a_guess():
+    ranklens.simulate("two.parquet", loggers=2, eta=0.5, impressions=5000)
+    measured = ranklens.judgments("two.parquet")
+    looks = np.sum(measured["exposure"]) / 5000
+    assert looks == approx(np.sum(np.arange(1, 11) ** -0.5), rel=0.1)
+    assert not told(measured)["warnings"]
+    (warning,) = told(ranklens.judgments(SAMPLES / "clicks.csv"))["warnings"]
+    assert warning["code"] == "guessed_grades"
