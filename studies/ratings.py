@@ -2,7 +2,7 @@
 
 Each query has 30 documents, of which production shows 10. A candidate ranks all 30, and is tuned
 until its true lift in dcg@10 is the one asked for. A simulated rater fills in the list from
-`to_rate` as far as 95% of its weight, and `compare` then judges.
+`to_rate`, and `compare` then judges.
 """
 
 import sys
@@ -31,7 +31,8 @@ class World:
     junk: float = 0.0  # the share of documents that look good and are not; production drops them
     sorts_well: bool = False  # the candidate retrieves with its errors, then sorts with a third
     queries: int = 1000
-    impressions: int = 50_000
+    skew: float = 0.8  # a query's traffic falls with this power of its rank
+    impressions: int = 30_000
 
 
 WORLDS = {
@@ -41,6 +42,7 @@ WORLDS = {
     "many new, poor raters": World(alike=0.45, rater_noise=1.0),
     "junk, good raters": World(alike=0.7, rater_noise=0.5, junk=0.1),
     "junk, poor raters": World(alike=0.7, rater_noise=1.0, junk=0.1),
+    "much junk, even traffic": World(alike=0.85, rater_noise=0.2, junk=0.2, skew=0),
     "worse retrieval, better order": World(alike=0.7, rater_noise=1.0, sorts_well=True),
 }
 
@@ -52,9 +54,9 @@ class Search:
         self.world, self.rng = world, np.random.default_rng(seed)
         looks, error, other = self.rng.standard_normal((3, world.queries, DOCS))
         is_junk = self.rng.random(looks.shape) < world.junk
-        self.relevance = np.where(is_junk, -2.0, looks)
+        self.relevance = np.where(is_junk, -4.0, looks)
         self.attractiveness = 1 / (1 + np.exp(1.8 - 1.1 * self.relevance))
-        self.traffic = np.arange(1.0, world.queries + 1) ** -0.8
+        self.traffic = np.arange(1.0, world.queries + 1) ** -world.skew
         self.traffic /= self.traffic.sum()
         self.logged = _top(np.where(is_junk, -np.inf, looks + 1.3 * error))
         own_error = world.alike * error + (1 - world.alike**2) ** 0.5 * other
@@ -99,9 +101,8 @@ class Search:
         rank = np.tile(np.arange(1, SHOWN + 1), self.world.queries)
         return pa.table({"query": query, "doc_id": self.candidate.ravel(), "rank": rank})
 
-    def rated(self, listed, covering=0.95):
+    def rated(self, listed):
         """The rater errs on each document, and is also strict or lenient by query."""
-        listed = listed[: np.searchsorted(np.cumsum(listed["weight"]), covering) + 1]
         query, doc = np.asarray(listed["query"]), np.asarray(listed["doc"])
         mood = self.rng.standard_normal(self.world.queries)[query]
         error = 0.9 * self.rng.standard_normal(len(doc)) + 0.44 * mood
@@ -143,7 +144,7 @@ def row(name, logs):
 
 
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 100
+    count = int(sys.argv[1]) if sys.argv[1:] else 40
     headers = ["world", "new documents", "small lift", "false at a small loss"]
     headers += ["false at a small gain", "right at -10%", "right at +10%"]
     print_table(headers, (row(name, count) for name in WORLDS))

@@ -7,8 +7,8 @@ less that under the baseline, over the rows on which it comes in or goes out:
 
     shift = Σ c · worth(rating)  -  what ips gave the outgoing ones
 
-Its variance has three parts: the ratings' noise, the error of the worths, and the raters' pull
-toward the mean, wherever that pull is what favours the verdict.
+Its variance holds the ratings' noise and the error of the worths. It also allows for two biases,
+where they favour the side that is ahead: the raters' pull toward the mean, and junk.
 """
 
 from dataclasses import dataclass
@@ -99,12 +99,16 @@ class Valuation:
             calibration.unexplained * float(gains @ gains),
             _across_queries(pairs["home"], above_mean, np.abs(gains)),
         )
-        # Noisy ratings show only a share of how far the swapped documents lie from the mean. That
-        # is harmless if the rest points the verdict's way, as it then only shrinks the lift.
-        hidden = above_mean.sum() * (1 / calibration.reliability - 1)
         by_log = under(self.pairs, model, self.spec)[swaps.SHOWN_BY_LOG + ranker].sum()
-        if hidden * (by_log + shift) < 0:
-            variance += hidden**2
+        side = np.sign(by_log + shift)  # 1 if the candidate is ahead
+        # Noisy ratings show only a share of how far the swapped documents lie from the mean. That
+        # is harmless if the rest favours the side that is ahead, as it then only shrinks the lift.
+        hidden = side * above_mean.sum() * (1 / calibration.reliability - 1)
+        # A surplus of the lowest rating may be junk that production filters, and worth nothing.
+        # Half its worth as a standard error lets the interval reach that.
+        of_lowest = side * worth * (pairs["rating"] <= calibration.lowest_rating)
+        junk = min(of_lowest @ gains, of_lowest @ incoming)
+        variance += min(hidden, 0) ** 2 + max(junk / 2, 0) ** 2
         error = float(variance**0.5) / self.impressions
         return Adjustment(shift / self.impressions, error, self.unrated(ranker, model))
 

@@ -75,6 +75,11 @@ class Calibration:
     def mean(self) -> float:
         return float(np.average(self._rate, weights=self._weight))
 
+    @property
+    def lowest_rating(self) -> float:
+        """The top of the lowest group."""
+        return float(self._rating[self._group == 0].max())
+
     def variance_of(self, ratings: Array, gains: Array) -> float:
         """Of Σ gain · worth(rating), from the error of the worths."""
         levels, level = np.unique(ratings, return_inverse=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv as arrow_csv
 import pytest
 from pytest import approx
 
@@ -118,7 +119,7 @@ def test_a_second_round_lists_only_what_is_unrated():
     own, _, _ = search()
     compared((), to_rate="list.csv")
     first = listed()
-    done = own.rated(pa.csv.read_csv("list.csv"), covering=0.9)
+    done = own.rated(arrow_csv.read_csv("list.csv")[: len(first) * 3 // 4])
     compared(done, to_rate="list.csv")
     pairs = [[(row["query"], row["doc"]) for row in rows] for rows in (first, listed())]
     assert pairs[1] == pairs[0][len(done) :]
@@ -285,11 +286,11 @@ def test_summaries_are_refused():
     [
         ("many new, poor raters", 0.1, True),
         ("junk, good raters", -0.1, True),
-        ("junk, poor raters", -0.03, False),
+        ("much junk, even traffic", -0.03, False),
         ("worse retrieval, better order", -0.01, False),
     ],
 )
 def test_a_slice_of_the_study(name, lift, decided):
-    right, false, _ = study.trial(replace(study.WORLDS[name], impressions=20_000), lift, seed=0)
+    right, false, _ = study.trial(study.WORLDS[name], lift, seed=0)
     assert not false
     assert right or not decided
