@@ -38,7 +38,7 @@ class RatingStep:
         option = "--ratings" if options.ratings else "--to-rate"
         if with_summaries:
             raise RanklensError(f"{option} needs the logs, as summaries hold no documents.")
-        if options.probability or not spec.rankers:
+        if options.probability or not challengers(spec):
             raise RanklensError(f"{option} needs a candidate from --run, --score or --rank.")
         if not options.ratings:
             return RatingStep(option, None)

@@ -19,7 +19,6 @@ from ranklens.estimators.spec import EstimationSpec
 from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.metrics import Discount
-from ranklens.options import LOGGED
 from ranklens.rankers.ranking import Exposure
 from ranklens.rankers.selection import Selection
 from ranklens.relevance.pair_sums import look_sums, reward_sums
@@ -38,7 +37,7 @@ SHOWN_BY_LOG = "sum:shown by log:"  # what all the pair's rows add
 
 
 def challengers(spec: EstimationSpec) -> list[str]:
-    return [name for name in (LOGGED, *spec.names) if name != spec.options.baseline]
+    return [name for name in spec.names if name != spec.options.baseline]
 
 
 def _models(spec: EstimationSpec) -> list[ClickModel]:
@@ -80,7 +79,7 @@ class SwapSums(Collector):
                 n for n, model in enumerate(models) if spec.discounting(model) is discounting
             ]
             discount, swapping = ranked.metrics_under(discounting)[spec.metric_names[0]], {}
-            for name in (LOGGED, *spec.names):
+            for name in (spec.options.baseline, *challengers(spec)):
                 (impression, docs, discounts), rows = _incoming(ranked, name, discount)
                 of_unshown.append(self._keyed(batch, impression, docs, rows))
                 of_unshown[-1] |= {f"sum:{n}:{INCOMING}{name}": discounts for n in numbers}
