@@ -20,8 +20,7 @@ from ranklens.engine.tasks import Job
 from ranklens.errors import RanklensError
 from ranklens.io.columns.layout import Needs
 from ranklens.io.log import Log
-from ranklens.relevance import judgment_files
-from ranklens.relevance.checks import report_assumed_curve, report_encoded, report_left_out
+from ranklens.relevance import checks, judgment_files
 from ranklens.relevance.grades import GradeCounts, Grader
 from ranklens.relevance.judgment_files import Qrels, Writer
 from ranklens.relevance.pair_sums import Pairs, PairSums
@@ -82,8 +81,9 @@ def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
             list(tables)
     grades = tally.grades()
     nameless = traffic.total("shown_rows") - pairs.totals["sum:showings"]
-    report_left_out(notices, nameless, pairs.count - sum(grade.pairs for grade in grades))
-    report_assumed_curve(notices, propensities)
+    checks.report_left_out(notices, nameless, pairs.count - sum(grade.pairs for grade in grades))
+    checks.report_thin(notices, grades)
+    checks.report_assumed_curve(notices, propensities)
     settings = {
         "columns": log.columns,
         "propensities": propensities,
@@ -161,7 +161,7 @@ def _qrels_for(session: Session, pairs: Pairs, files: list[str], notices: Notice
         path = re.sub(r"(?i)\.qrels(\?.*)?$", r".topics.tsv\1", session.options.output or "")
         topics = checked_output("The topics file", path, _TOPICS, session.options.force)
         files.append(topics.name)
-    report_encoded(notices, unfit)
+    checks.report_encoded(notices, unfit)
     return Qrels(unfit, topics)
 
 

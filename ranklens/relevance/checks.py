@@ -7,6 +7,7 @@ from ranklens.relevance.swaps import challengers, incoming_gain
 from ranklens.relevance.to_rate import ToRate
 from ranklens.relevance.valuation import Valuation
 from ranklens.relevance.worth import LEAST_PAIRS
+from ranklens.results.judgments import Grade
 from ranklens.wording import counted, share
 
 declare(
@@ -15,6 +16,7 @@ declare(
     "`judgments` left out rows that lack a query, or pairs below `--min-exposure`.",
 )
 declare("guessed_grades", Severity.WARNING, "`judgments` had no propensities, and assumed η = 1.")
+declare("thin_grades", Severity.WARNING, "The judged pairs average less than one look each.")
 declare("encoded_ids", Severity.NOTE, "Qrels cannot hold some ids, so they are percent-encoded.")
 declare("to_rate", Severity.NOTE, "What `--to-rate` listed, and how much of it needs rating.")
 declare("ratings", Severity.NOTE, "What each rating is worth, and how much the ratings cover.")
@@ -39,6 +41,16 @@ def report_assumed_curve(notices: Notices, propensities: dict[str, Any]) -> None
             "Position bias could not be measured from this log, so the grades assume η = 1. If "
             "users read further down than that, deep documents are graded too high. Give --eta or "
             "--propensities if you know better.",
+        )
+
+
+def report_thin(notices: Notices, grades: list[Grade]) -> None:
+    looks = sum(grade.pairs * (grade.mean_exposure or 0) for grade in grades)
+    if (mean := looks / sum(grade.pairs for grade in grades)) < 1:
+        notices.add(
+            "thin_grades",
+            f"A pair was looked at {mean:.2g} times on average, so most grades only repeat the "
+            "order that was shown. Use a longer log, or leave those out with --min-exposure 3.",
         )
 
 
