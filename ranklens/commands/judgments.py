@@ -52,8 +52,6 @@ def table(request: Request) -> pa.Table:
 def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
     """Adds the rows to `kept`, if that is a list."""
     options, notices = request.options, Notices()
-    if options.by:
-        raise RanklensError("--by does not apply to judgments. Choose a segment with --where.")
     with session_for(request, "judgments") as session:
         output = session.outputs.get("--output")
         write = judgment_files.writer_for(output) if output else None

@@ -168,6 +168,6 @@ def test_propensities_are_measured_or_else_said_to_be_a_guess():
 
 
 def test_a_thin_log_warns_until_its_thin_pairs_are_left_out():
-    rows = changed(tidy_log(), query_id=lambda row: max(row["impression_id"], 10))
+    rows = changed(tidy_log(), query_id=lambda row: max(row["impression_id"], 30))
     assert "thin_grades" in str(told(ranklens.judgments(table(rows), eta=1))["warnings"])
     assert not told(ranklens.judgments(table(rows), eta=1, min_exposure=3))["warnings"]
