@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from ranklens.results.propensities import PropensityResult
     from ranklens.results.simulation import SimulationResult
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BacktestResult", "Comparison", "Estimate", "PropensityResult", "RanklensError", "Result",
     "SimulationResult",
