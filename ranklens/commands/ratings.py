@@ -42,6 +42,10 @@ class RatingStep:
             raise RanklensError(f"{option} needs a candidate from --run, --score or --rank.")
         if not options.ratings:
             return RatingStep(option, None)
+        if (judged := spec.estimator((*options.estimator, "ips")[0])).terms_of != "ips":
+            raise RanklensError(
+                f"--ratings adds to ips and snips, not to --estimator {judged.name}. Drop one."
+            )
         sources = without_repeats(find_sources(options.ratings, session.scratch), by_content=False)
         session.protect(sources)
         return RatingStep(option, read_ratings(sources, options.encoding_of("ratings")))
@@ -58,7 +62,7 @@ class RatingStep:
     def finish(
         self, session: Session, spec: EstimationSpec, log: Log, collected: PartialResult
     ) -> tuple[Notices, Valuation | None]:
-        """Writes --to-rate. The valuation is None without --ratings."""
+        """Writes --to-rate. The valuation is None without --ratings, or if they are refused."""
         sums, notices, valuation = collected.spills[SPILL], Notices(), None
         if self.ratings:
             valuation = _valuation(session, spec, self.ratings, sums, collected)
@@ -67,7 +71,7 @@ class RatingStep:
             listed = ToRate.of(spec, self.ratings, sums, session.workers)
             output.write(listed.text(log))
             report_to_rate(notices, listed, output.name)
-        return notices, valuation
+        return notices, valuation if valuation and valuation.is_evidence else None
 
 
 def _valuation(

@@ -73,9 +73,8 @@ def _shortlist(
         swapped = Rows(ids, weight=weight).filter(is_open & (weight > 0))
         anchors = Rows(ids, weight=showings).filter(is_open & stays)
         total, done = float(swapped["weight"].sum()), int(np.count_nonzero(rated & stays))
-        found = [
-            _Shortlist.joined([*found, _Shortlist(swapped, anchors, total, swapped.count, done)])
-        ]
+        found.append(_Shortlist(swapped, anchors, total, swapped.count, done))
+        found = [_Shortlist.joined(found)]
     return found
 
 

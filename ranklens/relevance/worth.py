@@ -57,7 +57,7 @@ class Calibration:
         self._group = np.repeat(np.arange(len(sizes)), sizes)[level]
 
         # A rater may misread a whole query, so errors are found by leaving out whole queries.
-        units = pairs["home" if len(np.unique(pairs["home"])) >= _FOLDS // 2 else "pair"]
+        units = pairs["home" if len(np.unique(pairs["home"])) >= _FOLDS // 2 else "key"]
         fold = np.unique(units, return_inverse=True)[1] % _FOLDS
         self._left_out = [self._weight * (fold != number) for number in range(fold.max() + 1)]
 

@@ -19,7 +19,7 @@ from ranklens import RanklensError
 from ranklens.relevance import to_rate
 from ranklens.relevance.worth import Worth
 from studies import ratings as study
-from tests.support.logs import changed, codes, save, table
+from tests.support.logs import changed, codes, rough_log, run_rows, save, table
 
 CURVE = 1 / np.arange(1, 11)
 SMALL = replace(study.WORLDS["few new, good raters"], alike=0.7, queries=40, impressions=1500)
@@ -273,6 +273,35 @@ def test_a_filled_list_is_never_overwritten():
     with pytest.raises(RanklensError, match="would overwrite an input"):
         compared("list.csv", to_rate="list.csv", force=True)
     assert Path("list.csv").read_text() == text
+
+
+def test_pooled_is_refused():
+    with pytest.raises(RanklensError, match="adds to ips and snips"):
+        compared(search()[2], estimator="pooled")
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("kind", ["score", "rank", "run", "run by impression"])
+def test_rating_the_list_leaves_only_nameless_documents_unrated(kind, seed):
+    """With ties, gaps, repeated documents and lists that are missing."""
+    rows = rough_log(seed, impressions=300)
+    lists = {row["impression_id"]: row["query_id"] for row in rows[:-40]}
+    candidate = {
+        "score": {"score": "new"},
+        "rank": {"rank": "order"},
+        "run": {"run": table(run_rows(seed))},
+        "run by impression": {"run": table(run_rows(seed, lists, "impression_id"))},
+    }[kind]
+    given = {"log": table(rows), "eta": 1, "allow_gaps": True, "metric": "dcg@5"} | candidate
+    ranklens.estimate(**given, to_rate="list.csv")
+    rates = defaultdict(list)
+    for row in rows:
+        rates[str(row["doc_id"])].append(row["click"] * (row["position"] or 0))
+    filled = changed(listed(), rating=lambda row: np.mean(rates[row["doc"]] or 0))
+    result = ranklens.estimate(**given, ratings=table(filled), to_rate="list.csv")
+    assert not listed()
+    assert f"{len(filled)} of {len(filled)} rated pairs match" in message(result, "ratings")
+    assert ("cover 100%" in message(result, "ratings")) == (kind != "rank")
 
 
 def test_summaries_are_refused():
