@@ -125,8 +125,9 @@ def judged(search):
 
 def trial(world, lift, seed):
     """Whether the verdict is right, whether it is false, and the share of new documents."""
-    search = Search(world, lift, seed)
-    assert abs(search.lift - lift) < 0.005
+    # Where junk heads the commonest queries, no candidate reaches the lift. Draw again then.
+    draws = (Search(world, lift, seed + 1000 * attempt) for attempt in range(20))
+    search = next(draw for draw in draws if abs(draw.lift - lift) < 0.005)
     verdict = judged(search)[0].verdict
     right = verdict == ("better" if lift > 0 else "worse")
     return right, not right and verdict != "inconclusive", search.new_share
