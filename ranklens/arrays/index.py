@@ -41,9 +41,10 @@ class KeyIndex:
         entries = self._table.take(self._slots(keys), mode="wrap")
         found: Array = keys << self._bits
         found ^= entries
-        np.minimum(found, np.uint64(self.absent), out=found)
-        # Where another key holds the slot, this one may have lost it.
-        if self._next:
-            taken = true_rows((found == self.absent) & (entries != self.absent))
-            found[taken] = self._next.find(mix(keys.take(taken)))
+        missed = true_rows(found >= self.absent)
+        found[missed] = self.absent
+        if self._next:  # where another key holds the slot, this one may have lost it
+            taken = missed.take(true_rows(entries.take(missed) != self.absent))
+            if len(taken):
+                found[taken] = self._next.find(mix(keys.take(taken)))
         return found.view(np.int64)

@@ -59,6 +59,31 @@ def sums(values: Array, starts: Array) -> Array:
     return np.add.reduceat(values, starts[:-1], dtype=np.int64 if values.dtype == bool else None)
 
 
+def counts(mask: Array, starts: Array, longest: int) -> Array:
+    """How many rows are marked in each group. Short groups are counted as the bits of a word."""
+    if longest > 56:
+        return sums(mask, starts)
+    bits = np.append(np.packbits(mask, bitorder="little"), np.zeros(8, np.uint8))
+    words = np.ndarray(len(bits) - 7, "<u8", bits, strides=(1,)).copy().take(starts[:-1] >> 3)
+    words >>= (starts[:-1] & 7).view(np.uint64)
+    words <<= (64 - np.diff(starts)).view(np.uint64)
+    return np.asarray(np.bitwise_count(words), np.int64)
+
+
+def maxima(values: Array, starts: Array, shortest: int) -> Array:
+    """The largest value in each group, NaN apart.
+
+    `reduceat` is slow for short groups. So windows double in length up to the shortest group's,
+    and then two of them cover any group that is no more than twice as long.
+    """
+    window = 1 << shortest.bit_length() - 1
+    if window > 16 or np.diff(starts).max() > 2 * window:
+        return np.fmax.reduceat(values, starts[:-1])
+    for step in (1, 2, 4, 8)[: window.bit_length() - 1]:
+        values = np.fmax(values[:-step], values[step:])
+    return np.asarray(np.fmax(values.take(starts[:-1]), values.take(starts[1:] - window)))
+
+
 def sums_at(groups: Array, values: Array, count: int) -> Array:
     """As `np.bincount` with weights, without its pass over the groups to find their range."""
     totals = np.zeros(count)

@@ -52,7 +52,7 @@ def run(request: Request) -> BacktestResult:
         job: Job = [partial(ArmCollector, columns, given), partial(TrafficCollector, columns)]
         if not given:
             job.append(partial(HalvesCollector, design))
-        collected, stats = session.read(log, job)
+        collected, stats = session.read(log, job, learns=True)
 
         assert collected.aggregates.traffic
         traffic, notices = collected.aggregates.traffic.of(None), Notices()

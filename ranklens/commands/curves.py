@@ -131,7 +131,7 @@ def curve_for_values(
     if given.basis is None:
         design = design_of(session.options, given, [])
         collected, _ = session.read(
-            log, [partial(TrafficCollector, []), partial(PairCollector, design)]
+            log, [partial(TrafficCollector, []), partial(PairCollector, design)], learns=True
         )
         fitter = Fitter(session, design, collected, notices)
         measured, why_not = fitter.measured(GOAL, given, {}), fitter.why_not

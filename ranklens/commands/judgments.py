@@ -58,7 +58,7 @@ def _judge(request: Request, kept: list[pa.Table] | None) -> JudgmentsResult:
         log = _open_log(session)
         model, propensities = curve_for_values(session, log, notices)
         job: Job = [partial(TrafficCollector, []), partial(PairSums, model)]
-        collected, stats = session.read(log, job)
+        collected, stats = session.read(log, job, learns=True)
 
         assert collected.aggregates.traffic
         traffic, counts = collected.aggregates.traffic.of(None), stats.counts

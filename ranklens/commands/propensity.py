@@ -40,7 +40,7 @@ def run(request: Request) -> PropensityResult:
         job: Job = [partial(TrafficCollector, by), partial(PairCollector, design), PositionCounter]
         if design.shuffled and set(_PAIR_ROLES) <= set(log.layout.roles):
             job.append(partial(PairCollector, _MOVES))
-        collected, stats = session.read(log, job)
+        collected, stats = session.read(log, job, learns=True)
 
         assert collected.aggregates.traffic
         traffic, counts = collected.aggregates.traffic.of(None), stats.counts

@@ -59,11 +59,11 @@ class Session:
         self.protect(log.other_sources)
         return log
 
-    def read(self, log: Log, job: Job) -> tuple[PartialResult, ReadStats]:
+    def read(self, log: Log, job: Job, learns: bool = False) -> tuple[PartialResult, ReadStats]:
         """Run the job, and refuse a log of which too little could be used."""
         sources = [*log.sources, *log.other_sources]
         try:
-            collected, stats = scan(log, job, self.workers, self.scratch)
+            collected, stats = scan(log, job, self.workers, self.scratch, learns)
         except RanklensError:
             check_unchanged(sources)  # a change would be the real cause
             raise

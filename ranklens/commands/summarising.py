@@ -8,7 +8,7 @@ from ranklens.collectors.estimation import Estimation, MakeCollector, collectors
 from ranklens.collectors.extremes import with_extremes
 from ranklens.collectors.held_rows import with_held_rows
 from ranklens.collectors.pairs import CHANGES, Pairs
-from ranklens.collectors.pools import with_pooled
+from ranklens.collectors.pools import PoolSums, with_pooled
 from ranklens.collectors.traffic import KEPT_TRAFFIC, Traffic
 from ranklens.commands.curves import PAIR_ROLES, Fitter, design_of, with_fits
 from ranklens.commands.ratings import RatingStep
@@ -108,7 +108,8 @@ def _wants_fit(spec: EstimationSpec) -> bool:
 def _read(
     session: Session, spec: EstimationSpec, log: Log, collectors: list[MakeCollector]
 ) -> tuple[PartialResult, ReadStats]:
-    collected, stats = session.read(log, [partial(Estimation, spec, collectors)])
+    learns = any(getattr(make, "func", make) in (Pairs, PoolSums) for make in collectors)
+    collected, stats = session.read(log, [partial(Estimation, spec, collectors)], learns)
     tables = collected.aggregates.tables
     if spec.options.missing == "skip":
         if KEPT_TRAFFIC not in tables:

@@ -53,15 +53,18 @@ def _fallbacks(log: Log) -> list[frozenset[str]]:
 
 
 def scan(
-    log: Log, job: Job, workers: Workers, scratch: Location
+    log: Log, job: Job, workers: Workers, scratch: Location, learns: bool = False
 ) -> tuple[PartialResult, ReadStats]:
-    """A log can be scanned again. Each pass returns counts of its own, for the whole log."""
+    """A log can be scanned again. Each pass returns counts of its own, for the whole log.
+
+    A job that `learns` the log's pairs starts afresh in each shard, so it gets as few as can be.
+    """
     known = _KNOWN.setdefault(log, _Known(log.rows, _fallbacks(log)))
     while True:
         try:
             known.beside = known.beside or read_side_inputs(log, workers, scratch, known.split)
             work = tasks.Work(job, log.assembler, known.beside.joined, scratch)
-            outcomes, counts = _Attempt(log, known, work, workers).run(known.beside)
+            outcomes, counts = _Attempt(log, known, work, workers, learns).run(known.beside)
             break
         except NeedsIdentities:
             known.read_as(replace(known.rows, identities=True))
@@ -85,6 +88,7 @@ class _Attempt:
     known: _Known
     work: tasks.Work
     workers: Workers
+    learns: bool
 
     def run(self, beside: SideInputs) -> tuple[list[Outcome], Counter[str]]:
         known = self.known
@@ -99,7 +103,7 @@ class _Attempt:
     def _in_place(self) -> list[Outcome]:
         """Read the log as if grouped, prove that by its ids, and redo what is not."""
         rows = self.known.rows
-        shards = rows.shards(self.log.sources, self.workers.jobs, self.known.split)
+        shards = rows.shards(self.log.sources, self.workers.jobs, self.known.split, self.learns)
         total = sum(shard.rows for shard in shards)
         read = self.workers.map(tasks.ReadShard(self.work, rows), shards, "Reading", total)
         joined = self._regroup(tasks.Regroup(self.work, _boundary_rows(read)))
@@ -120,7 +124,10 @@ class _Attempt:
         beside = [*task.runs.values(), *([task.events] if task.events else [])]
         parts = partitions(max(spill.rows for spill in (task.rows, *beside)))
         return self.workers.map(
-            task, dealt(parts, 8 * self.workers.jobs), "Regrouping", task.rows.rows
+            task,
+            dealt(parts, self.workers.jobs * (1 if self.learns else 8)),
+            "Regrouping",
+            task.rows.rows,
         )
 
 

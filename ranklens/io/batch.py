@@ -98,9 +98,7 @@ class Batch:
     @cached_property
     def shown(self) -> Array:
         """How many rows each impression showed."""
-        return (
-            self.lengths if self.all_shown else ragged.sums(self.position != UNSHOWN, self.starts)
-        )
+        return self.lengths if self.all_shown else self.per_impression(self.position != UNSHOWN)
 
     @cached_property
     def last(self) -> Array:
@@ -139,7 +137,9 @@ class Batch:
 
     def per_impression(self, values: Array) -> Array:
         """The sum of the rows' values in each impression."""
-        if self.uniform and values.dtype != bool:
+        if values.dtype == bool:
+            return ragged.counts(values, self.starts, self.longest)
+        if self.uniform:
             sums: Array = np.einsum("ij->i", values.reshape(len(self), -1))
             return sums
         return ragged.sums(values, self.starts)

@@ -5,6 +5,8 @@ are *loose*, and go to disk as one word each. So the head of a log costs a look-
 per row, its long tail takes no memory, and adding up both spills gives the exact counts.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from ranklens.arrays import Array, ragged
@@ -24,7 +26,7 @@ MAX_KEYS = 750_000
 LOOSE_BYTES = 4 << 20  # of rows that wait in memory, to show which keys recur
 _WORTHWHILE = 0.2  # the share of those rows that must recur, to be worth a new index
 _PAUSE = 8  # if they do not, this many more buffers go to disk unexamined
-_STEP = 1 << 16  # rows whose temporary arrays stay in the processor's cache
+_STEP = 1 << 15  # rows whose temporary arrays stay in the cache; and half of a counter's range
 _KEY_MASK = ~np.uint64((1 << COLUMN_BITS) - 1)
 
 
@@ -45,16 +47,23 @@ class CellCounter:
         self._scratch, self._patience = scratch, patience
         self._known = Rows(word=np.zeros(0, np.uint64))
         self._index = KeyIndex(self._known["word"])
-        self._counts = np.zeros((capacity + 1, WIDTH), np.uint32)  # a spare row for loose ones
+        # Narrow counters stay in the cache. The few that fill up carry over into wide ones.
+        self._counts = np.zeros((capacity + 1, WIDTH), np.uint16)  # a spare row for loose ones
+        self._carried = np.zeros(self._counts.shape, np.int64)
         self._loose: list[Rows] = []
         self._loose_bytes = 0
         self._loose_writer = SpillWriter(scratch, buffer_bytes=2 * LOOSE_BYTES)
         self._pause = 0
 
-    def add(self, rows: Rows) -> None:
-        for first in range(0, rows.count, _STEP):
-            part = rows.slice(first, first + _STEP)
-            part = part.take(ragged.true_rows(self._count(part["word"]) == self._index.absent))
+    def add(self, words: Array, labels_of: Callable[[Array], Rows]) -> None:
+        """`labels_of` gives those of some of the rows. Only the loose ones need theirs."""
+        for first in range(0, len(words), _STEP):
+            loose = ragged.true_rows(
+                self._count(words[first : first + _STEP]) == self._index.absent
+            )
+            if not len(loose):
+                continue
+            part = Rows(labels_of(first + loose), word=words.take(first + loose))
             self._loose.append(part)
             self._loose_bytes += sum(column.nbytes for column in part.values())
             if self._loose_bytes >= self._patience:
@@ -65,7 +74,13 @@ class CellCounter:
         keys, places = split_words(words)
         entries = self._index.find(keys)
         places += entries * WIDTH
-        np.add.at(self._counts.ravel(), places, np.uint32(1))
+        counts = self._counts.ravel()
+        np.add.at(counts, places, np.uint16(1))
+        self._counts[self._index.absent] = 0
+        if (reached := counts.take(places)).max(initial=0) >= _STEP:
+            full = np.unique(places[reached >= _STEP])
+            self._carried.ravel()[full] += counts[full]
+            counts[full] = 0
         return entries
 
     def _take_loose(self) -> Rows:
@@ -82,7 +97,6 @@ class CellCounter:
         if not len(new := _likely_to_recur(loose["word"] & _KEY_MASK)[:room]):
             self._pause = _PAUSE
             return loose
-        self._counts[known] = 0
         self._index = KeyIndex(np.concatenate([self._known["word"], new]))
         steps = range(0, loose.count, _STEP)
         entries = np.concatenate([self._count(loose["word"][at : at + _STEP]) for at in steps])
@@ -98,7 +112,10 @@ class CellCounter:
         """The keys with their COUNTERS, and the loose rows."""
         if self._loose:
             _write(self._loose_writer, self._take_loose())
-        self._known.update(zip(COUNTERS, self._counts[: self._known.count].T, strict=True))
+        counts, carried = self._counts[: self._known.count], self._carried[: self._known.count]
+        self._known.update(
+            zip(COUNTERS, (counts + carried if carried.any() else counts).T, strict=True)
+        )
         writer = SpillWriter(self._scratch)
         _write(writer, self._known)
         return writer.finish(), self._loose_writer.finish()

@@ -135,14 +135,10 @@ class PairCollector:
     def add(self, batch: Batch, members: Mapping[str, Array] | None = None) -> None:
         """`members` says for each of the design's subsets which impressions are in it."""
         design, labels = self._design, self._labels(batch, members or {})
-        rows = Rows(word=_pair_keys(batch, design, labels.get("segment", np.uint64(0))))
-        if labels:
-            labels["tag"] = _tags(labels)
-            rows |= {name: batch.per_row(label) for name, label in labels.items()}
-            rows["word"] += rows["tag"]
-
+        tags = _tags(labels) if labels else np.uint64(0)
+        words = _pair_keys(batch, design, labels.get("segment", np.uint64(0)), tags)
         cells = _cascade_cells(batch) if design.model == "cascade" else batch.position
-        rows["word"] += _CELL_CODES.take(cells, mode="clip")
+        words += _CELL_CODES.take(cells, mode="clip")
         self._seen.cells = max(self._seen.cells, min(batch.deepest, CELLS))
 
         usable = cells <= CELLS
@@ -150,8 +146,17 @@ class PairCollector:
             usable &= batch.docs != EMPTY_KEY
             if (nameless := batch.queries == EMPTY_KEY).any():
                 usable &= ~batch.per_row(nameless)
-        self._showings.add(rows.filter(usable))
-        self._rewards.add(rows.take(batch.rewarded[usable.take(batch.rewarded)]))
+        described = Rows(labels, tag=tags) if labels else Rows()
+
+        def add(to: CellCounter, rows: Array | None) -> None:
+            def labels_of(chosen: Array) -> Rows:
+                own = described.take(batch.impression_of(chosen if rows is None else rows[chosen]))
+                return Rows({name: label for name, label in own.items() if label.any()})
+
+            to.add(words if rows is None else words.take(rows), labels_of)
+
+        add(self._showings, None if usable.all() else np.flatnonzero(usable))
+        add(self._rewards, batch.rewarded[usable.take(batch.rewarded)])
 
     def _labels(self, batch: Batch, members: Mapping[str, Array]) -> dict[str, Array]:
         """Per impression. A subset that holds the whole batch adds none, and so costs nothing."""
@@ -188,7 +193,9 @@ def _tags(labels: Mapping[str, Array]) -> Array:
     return tags
 
 
-def _pair_keys(batch: Batch, design: Design, segments: Array | np.uint64) -> Array:
+def _pair_keys(
+    batch: Batch, design: Design, segments: Array | np.uint64, tags: Array | np.uint64
+) -> Array:
     if design.shuffled:
         # Shuffled rows are alike within a list length, or under the cascade within a position.
         alike = batch.position if design.model == "cascade" else batch.per_row(batch.shown)
@@ -196,7 +203,7 @@ def _pair_keys(batch: Batch, design: Design, segments: Array | np.uint64) -> Arr
     else:
         assert batch.docs is not None
         queries, docs = batch.queries, batch.docs
-    keys = pair_keys(batch.per_row(mix(queries + segments)), docs)
+    keys = pair_keys(batch.per_row(mix(queries + segments) + tags), docs)
     keys &= PAIR_MASK
     return keys
 

@@ -64,7 +64,7 @@ class RankRanking(Candidate):
     def moved(self) -> Array | None:
         if self.first is not None:
             return None
-        return np.logical_or.reduceat(self.ranks != self.batch.position, self.batch.starts[:-1])
+        return np.asarray(self.batch.per_impression(self.ranks != self.batch.position) > 0)
 
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:

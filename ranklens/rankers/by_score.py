@@ -46,10 +46,10 @@ class ScoreRanking(Candidate):
             return None
         rises = np.append(scores[1:] >= scores[:-1], False)
         rises[batch.starts[1:] - 1] = False
-        return np.logical_or.reduceat(rises, batch.starts[:-1])
+        return np.asarray(batch.per_impression(rises) > 0)
 
     def top_rows(self) -> Selection:
-        best = np.fmax.reduceat(self.scores, self.batch.starts[:-1])
+        best = ragged.maxima(self.scores, self.batch.starts, int(self.batch.lengths.min()))
         return Selection(self.batch, ragged.true_rows(self.scores == self.batch.per_row(best)))
 
     def unshown(self, discount: Discount) -> Array | None:

@@ -64,7 +64,7 @@ class Ranking:
             return self.moved
         rows = Selection(self.batch)
         differs = self.discounts(rows, discount) != baseline.discounts(rows, discount)
-        return np.logical_or.reduceat(differs, self.batch.starts[:-1])
+        return np.asarray(self.batch.per_impression(differs) > 0)
 
     def top_rows(self) -> Selection:
         """The rows that it puts first, alone or tied."""

@@ -74,11 +74,13 @@ class Input(ABC):
     def bind(self, reader: Reader, number: int) -> tuple[Wanted, Convert]:
         """The columns to read from one file, and what makes rows of them."""
 
-    def shards(self, sources: list[Source], jobs: int, split: bool) -> list[Shard]:
+    def shards(
+        self, sources: list[Source], jobs: int, split: bool, even: bool = False
+    ) -> list[Shard]:
         """A bounded number of shards, so that their results do not grow with the log.
 
         Each has a cost of its own, so the first are large. The last are small, so that the workers
-        end together.
+        end together. `even` gives each worker just one, for a job whose shards cost a lot.
         """
         largest = first_reader(sorted(sources, key=lambda source: -source.size), self.dialect)
         per_byte = max(1, largest.rows) / max(1, largest.source.size)
@@ -92,7 +94,8 @@ class Input(ABC):
             spans: Sequence[Span | None] = (reader and reader.spans(int(rows / least))) or [None]
             for span in spans:
                 share = rows / len(spans)
-                if not groups or sizes[-1] + share / 2 > max(least, left / (jobs * 1.5)):
+                most = total / jobs + share / 4 if even else left / (jobs * 1.5)
+                if not groups or sizes[-1] + share / 2 > max(least, most):
                     groups.append([])
                     sizes.append(0)
                 _append(groups[-1], Piece(number, source, span))
