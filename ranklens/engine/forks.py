@@ -5,6 +5,7 @@ The command line uses this; the library does not, as forking another program's p
 """
 
 import signal
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -14,6 +15,7 @@ from ranklens.engine.workers import Answer, Item, Threads, listening
 from ranklens.errors import RanklensError
 
 WORTH_FORKING = 2_000_000  # rows
+_PULSE_SECONDS = 0.1  # between reports of progress, each of which wakes the parent
 
 
 class Forks(Threads):
@@ -104,7 +106,16 @@ def _serve(task: Callable[[Any], Any], items: Sequence[Any], line: Any, parents:
         signal.signal(number, signal.SIG_IGN)  # the parent stops its children, then cleans up
     for end in parents:
         end.close()
-    with suppress(EOFError, ConnectionError), listening(lambda rows: line.send(("pulse", rows))):
+    unreported, due = 0, 0.0
+
+    def report(rows: int) -> None:
+        nonlocal unreported, due
+        unreported += rows
+        if (now := time.monotonic()) >= due:
+            line.send(("pulse", unreported))
+            unreported, due = 0, now + _PULSE_SECONDS
+
+    with suppress(EOFError, ConnectionError), listening(report):
         while True:
             item = items[line.recv()]
             try:
