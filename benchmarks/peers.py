@@ -47,7 +47,7 @@ def duckdb_sums(kind, job, path):
         hits = "from t semi join 'events.parquet' using (impression_id, doc_id)"
     if job == "fit":
         moved = """select hash(query_id, doc_id) pair, position, count(*), sum(click)::int clicks
-                   from t group by all qualify count(*) over (partition by pair) > 1"""
+                   from t group by 1, 2 qualify count(*) over (partition by pair) > 1"""
         weight = f"({fitted_weights(*sql(moved).fetchnumpy().values())}::double[])[position]"
     if kind == "run":
         sql(f"""create table lists as select query_id, doc_id, {each("discount({0}.rank) as {0}")}

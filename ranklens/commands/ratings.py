@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar
 
 import numpy as np
 
 from ranklens.arrays.rows import Rows
+from ranklens.collectors.estimation import MakeCollector
 from ranklens.commands.session import Session
 from ranklens.diagnostics.notices import Notices
 from ranklens.errors import RanklensError
@@ -27,7 +27,6 @@ from ranklens.summary.aggregates import PartialResult
 class RatingStep:
     option: str  # the one that asked for it
     ratings: Ratings | None
-    collector: ClassVar = SwapSums
 
     @staticmethod
     def of(session: Session, spec: EstimationSpec, with_summaries: bool) -> "RatingStep | None":
@@ -49,6 +48,10 @@ class RatingStep:
         sources = without_repeats(find_sources(options.ratings, session.scratch), by_content=False)
         session.protect(sources)
         return RatingStep(option, read_ratings(sources, options.encoding_of("ratings")))
+
+    @property
+    def collector(self) -> MakeCollector:
+        return partial(SwapSums, ratings=self.ratings)
 
     def needs(self, needs: Needs, spec: EstimationSpec) -> Needs:
         roles = {role: self.option for role in ("query", "doc") if role not in needs.roles}

@@ -22,6 +22,7 @@ from ranklens.io.formats.sources import Source
 from ranklens.io.grouping.read_stats import ReadStats
 from ranklens.io.log import Log
 from ranklens.propensities.pairs import Design, check_arms
+from ranklens.relevance.swaps import SwapSums
 from ranklens.summary.aggregates import TRAFFIC, PartialResult
 from ranklens.summary.keys import SHOWN
 from ranklens.summary.summary import ALL_TRAFFIC, Summary, period_of
@@ -108,7 +109,7 @@ def _wants_fit(spec: EstimationSpec) -> bool:
 def _read(
     session: Session, spec: EstimationSpec, log: Log, collectors: list[MakeCollector]
 ) -> tuple[PartialResult, ReadStats]:
-    learns = any(getattr(make, "func", make) in (Pairs, PoolSums) for make in collectors)
+    learns = any(getattr(make, "func", make) in (Pairs, PoolSums, SwapSums) for make in collectors)
     collected, stats = session.read(log, [partial(Estimation, spec, collectors)], learns)
     tables = collected.aggregates.tables
     if spec.options.missing == "skip":

@@ -22,6 +22,7 @@ from ranklens.metrics import Discount
 from ranklens.rankers.ranking import Exposure
 from ranklens.rankers.selection import Selection
 from ranklens.relevance.pair_sums import look_sums, reward_sums
+from ranklens.relevance.rating_files import Ratings
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill
 from ranklens.storage.sums import SumWriter
@@ -48,9 +49,12 @@ def _models(spec: EstimationSpec) -> list[ClickModel]:
 
 def under(pairs: Rows, model: ClickModel, spec: EstimationSpec) -> Rows:
     """The pairs with one model's sums under their plain names."""
-    prefix = f"sum:{_models(spec).index(model)}:"
-    own = {name.removeprefix(prefix): pairs[name] for name in pairs if name.startswith(prefix)}
-    return Rows(pairs | own)
+    models, own = _models(spec), Rows(pairs)
+    # Sums that depend on the discount alone are kept under the first model that has it.
+    first = next(one for one in models if spec.discounting(one) is spec.discounting(model))
+    for prefix in (f"sum:{models.index(first)}:", f"sum:{models.index(model)}:"):
+        own |= {name.removeprefix(prefix): pairs[name] for name in pairs if name.startswith(prefix)}
+    return own
 
 
 def incoming_gain(pairs: Rows, ranker: str, baseline: str) -> Array:
@@ -62,14 +66,17 @@ def incoming_gain(pairs: Rows, ranker: str, baseline: str) -> Array:
 class SwapSums(Collector):
     """Sums per query and document, on the first metric and under each click model."""
 
-    def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
+    def __init__(
+        self, spec: EstimationSpec, sums: Accumulator, scratch: Location, ratings: Ratings | None
+    ) -> None:
         super().__init__(spec, sums, scratch)
+        # The list to rate draws on every shown pair. Ratings alone need only those that have one.
+        self._rated = KeyIndex(ratings.keys) if ratings and not spec.options.to_rate else None
         self._pairs = SumWriter(scratch, home="home")
 
     def add(self, ranked: RankedBatch) -> None:
-        batch, shown, spec = ranked.batch, ranked.shown, self.spec
-        assert batch.docs is not None
-        of_shown = self._keyed(batch, shown.impression_index, shown.take(batch.docs), shown.indices)
+        batch, spec = ranked.batch, self.spec
+        shown, of_shown = self._shown_that_count(ranked)
         of_shown |= reward_sums(shown)
         of_unshown: list[Rows] = []
         models = _models(spec)
@@ -82,19 +89,37 @@ class SwapSums(Collector):
             for name in (spec.options.baseline, *challengers(spec)):
                 (impression, docs, discounts), rows = _incoming(ranked, name, discount)
                 of_unshown.append(self._keyed(batch, impression, docs, rows))
-                of_unshown[-1] |= {f"sum:{n}:{INCOMING}{name}": discounts for n in numbers}
+                of_unshown[-1][f"sum:{numbers[0]}:{INCOMING}{name}"] = discounts
                 swapping[name] = np.bincount(impression, minlength=len(batch)) > 0
-            gains = self._gains(ranked, discount, swapping)
+            gains = self._gains(ranked, shown, discount, swapping)
+            for name, (gain, is_outgoing) in gains.items():
+                of_shown[f"sum:{numbers[0]}:{OUTGOING}{name}"] = gain * is_outgoing
             for number in numbers:
-                sums = _shown_sums(ranked, models[number], gains)
+                sums = _shown_sums(ranked, shown, models[number], gains)
                 of_shown |= {f"sum:{number}:{name}": column for name, column in sums.items()}
         self._pairs.add(Rows.concat([of_shown, *of_unshown]))
 
+    def _shown_that_count(self, ranked: RankedBatch) -> tuple[Selection, Rows]:
+        """With their keys. Unrated pairs matter only by their total under ips, so share a key."""
+        batch, shown = ranked.batch, ranked.shown
+        assert batch.docs is not None
+        keyed = self._keyed(batch, shown.impression_index, shown.take(batch.docs), shown.indices)
+        if self._rated is None:
+            return shown, keyed
+        is_rated = self._rated.find(keyed["key"]) != self._rated.absent
+        keyed = Rows({name: np.where(is_rated, keys, EMPTY_KEY) for name, keys in keyed.items()})
+        if any(
+            model.has_trust_bias for model in _models(self.spec)
+        ):  # unrewarded rows count there too
+            return shown, keyed
+        kept = np.flatnonzero(is_rated | (shown.take(batch.reward) != 0))
+        return shown.subset(kept), keyed.take(kept)
+
     def _gains(
-        self, ranked: RankedBatch, discount: Discount, swapping: dict[str, Array]
+        self, ranked: RankedBatch, shown: Selection, discount: Discount, swapping: dict[str, Array]
     ) -> dict[str, tuple[Array, Array]]:
         """By candidate: each shown row's gain, and whether the row is outgoing."""
-        shown, baseline, gains = ranked.shown, self.spec.options.baseline, {}
+        baseline, gains = self.spec.options.baseline, {}
         theirs = ranked.rankings[baseline].discounts(shown, discount)
         for name in challengers(self.spec):
             own = ranked.rankings[name].discounts(shown, discount)
@@ -139,12 +164,11 @@ def _incoming(ranked: RankedBatch, name: str, discount: Discount) -> tuple[Expos
 
 
 def _shown_sums(
-    ranked: RankedBatch, model: ClickModel, gains: dict[str, tuple[Array, Array]]
+    ranked: RankedBatch, shown: Selection, model: ClickModel, gains: dict[str, tuple[Array, Array]]
 ) -> dict[str, Array]:
-    sums = look_sums(model, ranked.propensities_under(model), ranked.shown)
-    by_log = (ranked.reward_of(ranked.shown, GOAL) - sums["sum:trust"]) / sums["sum:exposure"]
+    sums = look_sums(model, ranked.propensities_under(model), shown)
+    by_log = (ranked.reward_of(shown, GOAL) - sums["sum:trust"]) / sums["sum:exposure"]
     for name, (gain, is_outgoing) in gains.items():
-        sums[OUTGOING + name] = gain * is_outgoing
         sums[OUTGOING_BY_LOG + name] = gain * is_outgoing * by_log
         sums[SHOWN_BY_LOG + name] = gain * by_log
     return sums

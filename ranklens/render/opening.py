@@ -40,7 +40,8 @@ def opening(result: Result) -> list[Block]:
         blocks.append(_reward_table(field[0]))
     elif result.verdict or len(field) > 1:
         blocks.append(_candidate_table(result, field))
-    blocks += _why_inconclusive(field)
+    listed = [Text(note.message, "advice") for note in result.notes if note.code == "to_rate"]
+    blocks += [*_why_inconclusive(field, has_list=bool(listed)), *listed]
     blocks += _losing_segments(result)
     return [*blocks, *conditions(result, *_fine_print(result, field)), *gravest_warning(result)]
 
@@ -190,7 +191,7 @@ def _candidate_table(result: Result, field: list[Standing]) -> Table:
     return Table.of("", 1, rows)
 
 
-def _why_inconclusive(field: list[Standing]) -> list[Block]:
+def _why_inconclusive(field: list[Standing], has_list: bool) -> list[Block]:
     """For each set of reasons, of the most promising candidate that has them."""
     alike: dict[tuple[str, ...], list[Comparison]] = {}
     for own in field:
@@ -198,7 +199,7 @@ def _why_inconclusive(field: list[Standing]) -> list[Block]:
             alike.setdefault(tuple(own.deciding.reasons), []).append(own.deciding)
     blocks: list[Block] = []
     for row, *others in list(alike.values())[:_MOST_REMARKS]:
-        text = _why(row)
+        text = _why(row, has_list)
         if len(field) > 1:
             like = f" (like {counted(len(others), 'other')})" if others else ""
             text = f"{row.ranker}{like}: {text}"
@@ -206,14 +207,16 @@ def _why_inconclusive(field: list[Standing]) -> list[Block]:
     return blocks
 
 
-def _why(row: Comparison) -> str:
+def _why(row: Comparison, has_list: bool) -> str:
     sentences = [REASONS[code] for code in row.reasons if code in REASONS]
     if row.turning_point:  # which says the same with figures
         sentences = [text for text in sentences if text != REASONS["curve_range"]]
         sentences.append(f"It is {row.turning_point}.")
     if holds := [code for code in row.reasons if code not in REASONS]:
         sentences.append(f"A warning stands in the way of a pass: {listing(holds)}.")
-    return " ".join([*sentences, row.remedy or ""]).strip()
+    if row.remedy and not (has_list and "--to-rate" in row.remedy):  # which was just done
+        sentences.append(row.remedy)
+    return " ".join(sentences)
 
 
 def _losing_segments(result: Result) -> list[Block]:

@@ -21,3 +21,15 @@ def test_first_matches_against_a_loop(most, monkeypatch):
 def test_dense_ranks():
     ranks = ragged.dense_ranks(np.array([2.0, 1, 2, 2]), np.array([5, 9, 4, 5]))
     assert ranks.tolist() == [2, 0, 1, 2]
+
+
+@pytest.mark.parametrize("shortest, longest", [(1, 1), (1, 9), (5, 8), (10, 10), (30, 56), (3, 80)])
+def test_counts_and_maxima_against_a_loop(shortest, longest):
+    rng = np.random.default_rng(longest)
+    lengths = np.append(rng.integers(shortest, longest + 1, 200), [shortest, longest])
+    starts = ragged.starts_of(lengths)
+    values = rng.random(starts[-1])
+    groups = np.split(values, starts[1:-1])
+    counts = ragged.counts(values > 0.3, starts, longest)
+    assert counts.tolist() == [sum(group > 0.3) for group in groups]
+    assert ragged.maxima(values, starts, shortest).tolist() == [max(group) for group in groups]

@@ -181,3 +181,15 @@ def test_a_result_with_no_page_prints_its_answer_and_rows(printed):
             return [{"size": 1.23456, "name": "a"}, {"size": None, "name": "b"}]
 
     assert flowing(printed(Count()).replace("─", "")) == "Two were found. name size a 1.235 b -"
+
+
+def test_the_short_answer_says_that_the_list_to_rate_was_written(log, printed, tmp_path):
+    pairs = log.group_by(["query_id", "doc_id"]).aggregate([("good", "max")])
+    run = pairs.rename_columns(["query_id", "doc_id", "score"]).to_pylist()
+    queries = {row["query_id"] for row in run}
+    run += [{"query_id": query, "doc_id": 10**6, "score": 99.0} for query in queries]
+    given = {"run": {"mine": pa.Table.from_pylist(run)}, "propensities": STATED}
+    assert "--to-rate FILE" in flowing(printed(ranklens.compare(log, **given)))
+    text = flowing(printed(ranklens.compare(log, **given, to_rate=tmp_path / "list.csv")))
+    assert "Fill in the ratings" in text
+    assert "--to-rate FILE" not in text
