@@ -139,11 +139,11 @@ class Log:
     def _read_run(self, name: str) -> tuple[RunLists, Counter[str]]:
         run, sources = self.runs[name]
         pieces = tuple(Piece(number, source, None) for number, source in enumerate(sources))
-        parts = list(run.rows(Shard(pieces, 0), Counter()))
-        if not parts:
+        rows = Rows.concat(list(run.rows(Shard(pieces, 0), Counter())))
+        if not rows:
             raise RanklensError(f"{sources[0].name} ranks no documents.")
         counts = Counter[str]()
-        rows = ordered(Rows.concat(parts), name, counts)
+        rows = ordered(rows, name, counts)
         check_run(name, counts)
         return RunLists.of(rows), counts
 

@@ -1,6 +1,6 @@
 """Runs in memory, indexed by list and by document."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,13 +27,16 @@ class RunLists:
 
     @staticmethod
     def of(rows: Rows) -> "RunLists":
+        """Sorts the rows in place."""
         if not rows.count:
             none = np.zeros(0, np.uint64)
             return RunLists(none, np.zeros(1, np.int64), none, np.zeros(0, np.int32), None)
         starts = ragged.runs_in(rows["key"])
         codes = distinct(pa.array(rows["key"].take(starts[:-1])))[1]
-        lists = np.repeat(codes, np.diff(starts))
-        rows = rows.take(ragged.order_by_value(lists, rows["order"]))
+        order = ragged.order_by_value(np.repeat(codes, np.diff(starts)), rows["order"])
+        for name in rows:  # a column at a time, so that the run is never held twice
+            rows[name] = rows[name].take(order)
+        del order
         if len(again := ragged.repeated_rows(pair_keys(mix(rows["key"]), rows["doc"]))):
             rows = rows.take(np.delete(np.arange(rows.count), again))  # a document counts once
         new_list = changes(rows["key"])
@@ -60,44 +63,57 @@ class RunTable:
 
     def __init__(self, runs: Mapping[str, RunLists], reused: bool = False) -> None:
         self.runs = dict(runs)
-        list_keys, self.lists, lists = _united([run.keys for run in runs.values()])
-        all_pairs, self.pairs, pairs = _united([run.pairs() for run in runs.values()])
-        self.start, self.length, self.first, self.tied = {}, {}, {}, {}
-        for (name, run), own_lists, own_pairs in zip(runs.items(), lists, pairs, strict=True):
-            lengths = np.diff(run.starts).astype(np.int32)
-            self.start[name] = _spread(run.starts[:-1], own_lists, len(list_keys), 0)
-            self.length[name] = _spread(lengths, own_lists, len(list_keys), 0)
-            self.first[name] = _spread(run.first, own_pairs, len(all_pairs), UNRANKED)
-            if run.tied is not None:
-                self.tied[name] = _spread(run.tied, own_pairs, len(all_pairs), 1)
-        if reused and len(all_pairs):
-            self._share_entries(all_pairs)
+        list_keys, lists = _united(run.keys for run in runs.values())
+        self.lists = KeyIndex(list_keys)
+        self.start, self.length = {}, {}
+        self.first: dict[str, Array] = {}
+        self.tied: dict[str, Array] = {}
+        for (name, run), own in zip(runs.items(), lists, strict=True):
+            self.start[name] = _spread(run.starts[:-1], own, len(list_keys), 0)
+            self.length[name] = _spread(
+                np.diff(run.starts).astype(np.int32), own, len(list_keys), 0
+            )
+        keys = self._place_pairs()
+        self.pairs = (
+            KeyIndex(keys, *self._share_entries()) if reused and len(keys) else KeyIndex(keys)
+        )
 
-    def _share_entries(self, keys: Array) -> None:
-        """Documents with the same places in every run share an entry: few, so they stay cached."""
-        codes = np.zeros(len(keys), np.int64)
-        for values in (*self.first.values(), *self.tied.values()):
-            codes = distinct(pa.array(codes * (UNRANKED + 1) + values[:-1]))[1].astype(np.int64)
-        examples = np.full(codes.max() + 2, len(keys))
-        examples[codes] = np.arange(len(keys))
-        self.pairs = KeyIndex(keys, codes, len(examples) - 1)
+    def _place_pairs(self) -> Array:
+        """Fills `first` and `tied`. Returns each entry's key."""
+        keys, entries = _united(run.pairs() for run in self.runs.values())
+        for (name, run), own in zip(self.runs.items(), entries, strict=True):
+            self.first[name] = _spread(run.first, own, len(keys), UNRANKED)
+            if run.tied is not None:
+                self.tied[name] = _spread(run.tied, own, len(keys), 1)
+        return keys
+
+    def _share_entries(self) -> tuple[Array, int]:
+        """Documents with the same places in every run share an entry: few, so they stay cached.
+
+        Returns each document's new entry, and their number.
+        """
+        columns = [*self.first.values(), *self.tied.values()]
+        codes = np.zeros(len(columns[0]) - 1, np.int32)
+        for values in columns:
+            codes = distinct(pa.array(codes * np.int64(UNRANKED + 1) + values[:-1]))[1]
+        examples = np.full(codes.max() + 2, len(codes))
+        examples[codes] = np.arange(len(codes))
         self.first = {name: values[examples] for name, values in self.first.items()}
         self.tied = {name: values[examples] for name, values in self.tied.items()}
+        return codes, len(examples) - 1
 
 
-def _united(key_sets: list[Array]) -> tuple[Array, KeyIndex, list[Array]]:
-    """All the keys, their index, and where each set's keys stand among them."""
-    keys, index = key_sets[0], KeyIndex(key_sets[0])
+def _united(key_sets: Iterator[Array]) -> tuple[Array, list[Array]]:
+    """All the keys, and where each set's keys stand among them."""
+    keys = next(key_sets)
     entries = [np.arange(len(keys))]
-    for own in key_sets[1:]:
-        found = index.find(own)
-        new = np.flatnonzero(found == index.absent)
-        if len(new):
-            found[new] = len(keys) + np.arange(len(new))
-            keys = np.concatenate([keys, own[new]])
-            index = KeyIndex(keys)
+    for own in key_sets:
+        found = KeyIndex(keys).find(own)
+        new = np.flatnonzero(found == len(keys))
+        found[new] = len(keys) + np.arange(len(new))
+        keys = np.concatenate([keys, own[new]])
         entries.append(found)
-    return keys, index, entries
+    return keys, entries
 
 
 def _spread(values: Array, entries: Array, count: int, elsewhere: int) -> Array:
