@@ -109,7 +109,8 @@ def _wants_fit(spec: EstimationSpec) -> bool:
 def _read(
     session: Session, spec: EstimationSpec, log: Log, collectors: list[MakeCollector]
 ) -> tuple[PartialResult, ReadStats]:
-    learns = any(getattr(make, "func", make) in (Pairs, PoolSums, SwapSums) for make in collectors)
+    by_pair = any(getattr(make, "func", make) in (Pairs, PoolSums, SwapSums) for make in collectors)
+    learns = by_pair or bool(spec.options.by)
     collected, stats = session.read(log, [partial(Estimation, spec, collectors)], learns)
     tables = collected.aggregates.tables
     if spec.options.missing == "skip":

@@ -57,7 +57,7 @@ def scan(
 ) -> tuple[PartialResult, ReadStats]:
     """A log can be scanned again. Each pass returns counts of its own, for the whole log.
 
-    A job that `learns` the log's pairs starts afresh in each shard, so it gets as few as can be.
+    A job that `learns` the log's pairs or segments starts afresh in each shard, so it gets few.
     """
     known = _KNOWN.setdefault(log, _Known(log.rows, _fallbacks(log)))
     while True:

@@ -10,6 +10,7 @@ from ranklens.arrays import Array, ragged
 
 Column = tuple[str, ...]
 Kind = Literal["sum", "max", "moments"]
+_MERGED_AT_ONCE = 2_000_000  # numbers, so that merging large tables does not copy them whole
 KEY_BITS = 40
 
 
@@ -67,15 +68,20 @@ class Table:
     def combined(tables: Sequence["Table"]) -> "Table":
         first = tables[0]
         keys = np.concatenate([table.keys for table in tables])
-        values = np.concatenate([table.ordered(first.columns) for table in tables])
-        order = np.argsort(keys, kind="stable")
-        starts, values = ragged.runs_in(keys[order]), values.take(order, axis=0)
         if not len(keys):
             return first
+        parts = [table.ordered(first.columns) for table in tables]
+        order = np.argsort(keys, kind="stable")
+        starts = ragged.runs_in(keys[order])
         if first.kind == "moments":
-            values = merged_moments(values, starts, len(first.columns))
+            values = merged_moments(np.concatenate(parts)[order], starts, len(first.columns))
         else:
-            values = (np.add if first.kind == "sum" else np.maximum).reduceat(values, starts[:-1])
+            merge = np.add if first.kind == "sum" else np.maximum
+            values = np.empty((len(starts) - 1, len(first.columns)))
+            width = 1 + _MERGED_AT_ONCE // len(keys)
+            for some in (slice(at, at + width) for at in range(0, len(first.columns), width)):
+                rows = np.concatenate([part[:, some] for part in parts]).take(order, axis=0)
+                values[:, some] = merge.reduceat(rows, starts[:-1])
         return replace(first, keys=keys[order[starts[:-1]]], values=values)
 
     def ordered(self, columns: tuple[Column, ...]) -> Array:
