@@ -43,6 +43,4 @@ class Pairs(Collector):
             counter.add(batch if reward == GOAL else batch.with_reward(reward), changed)
 
     def finish(self) -> dict[str, Spill]:
-        counted = PartialResult.merged([counter.finish() for counter in self._counters.values()])
-        self.sums.add_all(counted.aggregates)
-        return counted.spills
+        return PartialResult.merged([each.finish() for each in self._counters.values()]).spills

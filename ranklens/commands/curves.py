@@ -135,8 +135,6 @@ def curve_for_values(
         )
         fitter = Fitter(session, design, collected, notices)
         measured, why_not = fitter.measured(GOAL, given, {}), fitter.why_not
-    model, recorded = (
-        measured.model if measured else given.model,
-        _recorded(given, recorded, measured, why_not),
-    )
+    model = measured.model if measured else given.model
+    recorded = _recorded(given, recorded, measured, why_not)
     return model, recorded | {"description": basis_in_words(recorded, {"": model.eta})}

@@ -7,6 +7,7 @@ import numpy as np
 
 from ranklens.arrays.rows import Rows
 from ranklens.collectors.estimation import MakeCollector
+from ranklens.commands.curves import PAIR_ROLES
 from ranklens.commands.session import Session
 from ranklens.diagnostics.notices import Notices
 from ranklens.errors import RanklensError
@@ -54,7 +55,7 @@ class RatingStep:
         return partial(SwapSums, ratings=self.ratings)
 
     def needs(self, needs: Needs, spec: EstimationSpec) -> Needs:
-        roles = {role: self.option for role in ("query", "doc") if role not in needs.roles}
+        roles = {role: self.option for role in PAIR_ROLES if role not in needs.roles}
         return replace(
             needs,
             lenient_roles=roles | dict(needs.lenient_roles),
