@@ -22,6 +22,7 @@ from ranklens.diagnostics.notices import Notices
 from ranklens.engine.tasks import Job
 from ranklens.errors import RanklensError
 from ranklens.io.columns.layout import Needs
+from ranklens.io.columns.roles import PAIR_ROLES
 from ranklens.io.inputs.curves import Curve
 from ranklens.propensities.curve import Fit
 from ranklens.propensities.measure import measure
@@ -46,7 +47,7 @@ def run(request: Request) -> BacktestResult:
         given, recorded = _given(session)
         columns = [*dict.fromkeys([*design.by, *(given.key_columns if given else ())]), options.arm]
         needs = Needs(
-            dict.fromkeys(("query", "doc"), "backtest"), optional=("user",), labels=tuple(columns)
+            dict.fromkeys(PAIR_ROLES, "backtest"), optional=("user",), labels=tuple(columns)
         )
         log = session.open_log(logs, needs, {})
         job: Job = [partial(ArmCollector, columns, given), partial(TrafficCollector, columns)]

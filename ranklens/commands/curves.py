@@ -23,8 +23,6 @@ from ranklens.propensities.pairs import Design, PairCollector, check_arms
 from ranklens.summary.aggregates import PartialResult
 from ranklens.summary.keys import GOAL
 
-PAIR_ROLES = ("query", "doc")
-
 declare("thin_arms", Severity.WARNING, "The arms are too thin for a fit between them.")
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from ranklens.click_models.base import ClickModel
 from ranklens.click_models.given import given_model
 from ranklens.collectors.traffic import TrafficCollector
-from ranklens.commands.curves import PAIR_ROLES, curve_for_values
+from ranklens.commands.curves import curve_for_values
 from ranklens.commands.session import Request, Session, session_for
 from ranklens.commands.summaries import split_inputs
 from ranklens.diagnostics import log_health
@@ -19,6 +19,7 @@ from ranklens.diagnostics.notices import Notices
 from ranklens.engine.tasks import Job
 from ranklens.errors import RanklensError
 from ranklens.io.columns.layout import Needs
+from ranklens.io.columns.roles import PAIR_ROLES
 from ranklens.io.log import Log
 from ranklens.relevance import checks, judgment_files
 from ranklens.relevance.grades import GradeCounts, Grader

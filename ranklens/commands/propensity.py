@@ -11,6 +11,7 @@ from ranklens.diagnostics.notices import Notices
 from ranklens.engine.tasks import Job
 from ranklens.errors import RanklensError
 from ranklens.io.columns.layout import Needs
+from ranklens.io.columns.roles import PAIR_ROLES
 from ranklens.io.inputs.curves import check_key_names
 from ranklens.propensities.curve import THIN, Fit, Unmeasurable
 from ranklens.propensities.experiment import PositionCounter, experiment_for
@@ -22,7 +23,6 @@ from ranklens.results.base import segment_text
 from ranklens.results.propensities import PropensityResult
 from ranklens.summary.aggregates import PartialResult
 
-_PAIR_ROLES = ("query", "doc")
 _MOVES = Design("pbm", name="moves")  # counted beside shuffled traffic, to check that it is
 
 
@@ -35,10 +35,10 @@ def run(request: Request) -> PropensityResult:
         logs, named = split_inputs(session.sources)
         if named:
             raise RanklensError(f"{named[0][0]} is a summary, which holds no documents.")
-        needed = {} if design.shuffled else dict.fromkeys(_PAIR_ROLES, "a fit without --randomized")
-        log = session.open_log(logs, Needs(needed, optional=_PAIR_ROLES, labels=design.labels), {})
+        needed = {} if design.shuffled else dict.fromkeys(PAIR_ROLES, "a fit without --randomized")
+        log = session.open_log(logs, Needs(needed, optional=PAIR_ROLES, labels=design.labels), {})
         job: Job = [partial(TrafficCollector, by), partial(PairCollector, design), PositionCounter]
-        if design.shuffled and set(_PAIR_ROLES) <= set(log.layout.roles):
+        if design.shuffled and set(PAIR_ROLES) <= set(log.layout.roles):
             job.append(partial(PairCollector, _MOVES))
         collected, stats = session.read(log, job, learns=True)
 

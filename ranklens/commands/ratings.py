@@ -7,12 +7,12 @@ import numpy as np
 
 from ranklens.arrays.rows import Rows
 from ranklens.collectors.estimation import MakeCollector
-from ranklens.commands.curves import PAIR_ROLES
 from ranklens.commands.session import Session
 from ranklens.diagnostics.notices import Notices
 from ranklens.errors import RanklensError
 from ranklens.estimators.spec import EstimationSpec
 from ranklens.io.columns.layout import Needs
+from ranklens.io.columns.roles import PAIR_ROLES
 from ranklens.io.formats.sources import find_sources, without_repeats
 from ranklens.io.log import Log
 from ranklens.relevance.checks import report_ratings, report_to_rate

@@ -10,7 +10,7 @@ from ranklens.collectors.held_rows import with_held_rows
 from ranklens.collectors.pairs import CHANGES, Pairs
 from ranklens.collectors.pools import PoolSums, with_pooled
 from ranklens.collectors.traffic import KEPT_TRAFFIC, Traffic
-from ranklens.commands.curves import PAIR_ROLES, Fitter, design_of, with_fits
+from ranklens.commands.curves import Fitter, design_of, with_fits
 from ranklens.commands.ratings import RatingStep
 from ranklens.commands.session import Session
 from ranklens.commands.summaries import fingerprint_of
@@ -18,6 +18,7 @@ from ranklens.diagnostics.notices import Notices
 from ranklens.errors import RanklensError
 from ranklens.estimators.base import RowSet
 from ranklens.estimators.spec import EstimationSpec
+from ranklens.io.columns.roles import PAIR_ROLES
 from ranklens.io.formats.sources import Source
 from ranklens.io.grouping.read_stats import ReadStats
 from ranklens.io.log import Log

@@ -15,6 +15,7 @@ from ranklens.estimators.registry import estimator_named
 from ranklens.io.columns.cells import parse_prices
 from ranklens.io.columns.conditions import Condition
 from ranklens.io.columns.layout import Needs
+from ranklens.io.columns.roles import PAIR_ROLES
 from ranklens.io.inputs.events import parse_window
 from ranklens.metrics import Metric
 from ranklens.options import Options
@@ -185,7 +186,7 @@ class EstimationSpec:
         for estimator in self.estimators:
             values += [("number", column) for column in estimator.columns]
             if estimator.pooled:
-                roles |= dict.fromkeys(("query", "doc"), f"--estimator {estimator.name}")
+                roles |= dict.fromkeys(PAIR_ROLES, f"--estimator {estimator.name}")
         if options.movers:
             roles["query"] = "--movers"
         unit = options.cluster

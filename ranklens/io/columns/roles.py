@@ -71,6 +71,7 @@ ROLE_NAMES = {
     scope: {name: role.usual_names for name, role in ROLES.items() if scope in role.scopes}
     for scope in _EVERYWHERE
 }
+PAIR_ROLES = ("query", "doc")
 _JOINING = ("impression", "query", "doc")
 
 
