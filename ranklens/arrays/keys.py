@@ -24,6 +24,11 @@ def mix(keys: Array) -> Array:
     return mixed
 
 
+def spread(keys: Array) -> Array:
+    """Carry each bit up into the top ones, one to one. It is `mix` for keys that are hashes."""
+    return keys * _GOLDEN
+
+
 def pair_keys(mixed_first: Array, second: Array) -> Array:
     """One well-spread key for two ids, of which the first went through `mix`."""
     keys: Array = second * _STIR

@@ -1,7 +1,5 @@
 """Counts showings and rewards for a fit, marking the impressions that each candidate changes."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from ranklens.collectors.base import Collector, RankedBatch
@@ -9,16 +7,11 @@ from ranklens.estimators.spec import EstimationSpec
 from ranklens.propensities.pairs import Design, PairCollector
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill
-from ranklens.summary.aggregates import Accumulator, PartialResult
-from ranklens.summary.keys import GOAL, TableKey
+from ranklens.summary.aggregates import Accumulator
+from ranklens.summary.keys import TableKey
 from ranklens.summary.table import Column, Table
 
 CHANGES = TableKey("changes")
-
-
-def design_for(reward: str, design: Design) -> Design:
-    """Each reward has a fit of its own, since purchases fall off differently from clicks."""
-    return design if reward == GOAL else replace(design, name=f"{design.name}: {reward}")
 
 
 class Pairs(Collector):
@@ -27,7 +20,7 @@ class Pairs(Collector):
     ) -> None:
         super().__init__(spec, sums, scratch)
         self._design = design
-        self._counters = {r: PairCollector(design_for(r, design), scratch) for r in spec.rewards}
+        self._pairs = PairCollector(design, scratch, spec.rewards)
 
     def add(self, ranked: RankedBatch) -> None:
         batch, baseline = ranked.batch, ranked.rankings[self.spec.options.baseline]
@@ -39,8 +32,7 @@ class Pairs(Collector):
         counts: dict[Column, float] = {("impressions",): len(batch)}
         counts |= {("changed", name): int(np.count_nonzero(own)) for name, own in changed.items()}
         self.sums.add(CHANGES, Table.single("sum", counts))
-        for reward, counter in self._counters.items():
-            counter.add(batch if reward == GOAL else batch.with_reward(reward), changed)
+        self._pairs.add(batch, changed)
 
     def finish(self) -> dict[str, Spill]:
-        return PartialResult.merged([each.finish() for each in self._counters.values()]).spills
+        return self._pairs.finish().spills

@@ -9,7 +9,7 @@ from typing import Any
 from ranklens.click_models.base import ClickModel
 from ranklens.click_models.basis import OWN_FIT_BELOW, Given, Measured, assumptions_for
 from ranklens.click_models.given import MODELS, described, given_bias
-from ranklens.collectors.pairs import CHANGES, design_for
+from ranklens.collectors.pairs import CHANGES
 from ranklens.collectors.traffic import TrafficCollector
 from ranklens.commands.session import Session
 from ranklens.diagnostics.notices import Notices, Severity, declare
@@ -61,7 +61,7 @@ class Fitter:
         return MODELS[design.model](curves, fit=name)
 
     def measured(self, reward: str, given: Given, shares: Mapping[str, float]) -> Measured | None:
-        design = design_for(reward, self._design)
+        design = replace(self._design, reward=reward)
         whole = self._model(design, None, given.model)
         if whole is None and design.arm:
             if reward == GOAL:

@@ -4,7 +4,6 @@ Estimators and collectors see only batches, so they know nothing of files, layou
 batch holds many impressions in flat arrays: `starts` says where each one's rows begin.
 """
 
-from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -47,13 +46,6 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.keys)
-
-    def with_reward(self, name: str) -> "Batch":
-        """The same impressions, with that guardrail as their reward."""
-        other = copy(self)  # which keeps the cached properties
-        vars(other)["reward"] = self.guardrails[name]
-        vars(other).pop("rewarded", None)
-        return other
 
     def keeping(self, mask: Array) -> "Batch":
         """The impressions that are true in the mask. Check `len` before using the result."""

@@ -4,8 +4,9 @@ Without arms, those are the pairs that were rewarded and seen in several cells. 
 the pairs that two arms or more showed often enough to be compared.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from ranklens.propensities.counter import COLUMN_BITS, COUNTERS, WIDTH, split_wo
 from ranklens.propensities.counts import REWARDS, PairCounts, blocks_of
 from ranklens.propensities.pairs import BLOCK_BITS, PAIR_MASK, Design, Seen, arm_keys
 from ranklens.storage.locations import Location
-from ranklens.storage.spill import Spill, SpillWriter, partitions
+from ranklens.storage.spill import Pieces, Spill, SpillWriter, partitions, rereadable
 from ranklens.summary.aggregates import PartialResult, Segment
 from ranklens.summary.segments import segment_keys
 
@@ -39,8 +40,8 @@ def counts_by_segment(
     segments = sorted(seen.segments, key=str)
     keys = segment_keys(segments)
     spills = {
-        kind: collected.spills.get(f"{design.name}: {kind}", Spill())
-        for kind in ("showings", "loose showings", "rewards", "loose rewards")
+        kind: [collected.spills.get(name, Spill()) for name in design.spill_names(kind)]
+        for kind in ("showings", "rewards")
     }
     merge = _Merge(
         spills,
@@ -50,7 +51,7 @@ def counts_by_segment(
         cells=-(-seen.cells // WIDTH) * WIDTH,
         scratch=scratch,
     )
-    rows = sum(spill.rows for spill in spills.values())
+    rows = sum(spill.rows for own in spills.values() for spill in own)
     if design.arm and len(seen.arms) < 2:  # nothing could be kept
         rows = 0
     shares = dealt(partitions(rows), 2 * workers.jobs) or [[]]
@@ -75,7 +76,7 @@ class _Merged:
 
 @dataclass(frozen=True)
 class _Merge:
-    spills: dict[str, Spill]
+    spills: dict[str, list[Spill]]  # of showings and of rewards: the counted, and the loose
     segments: Array  # their keys, sorted
     arms: Array | None  # the same; None to add the arms up
     outside: tuple[str, np.uint64] | None  # marks the rows to leave out
@@ -87,11 +88,12 @@ class _Merge:
         all_rewards = np.zeros((len(self.segments), self.cells))
         unmoved, blocks = np.zeros(len(self.segments)), np.ones(len(self.segments), np.int64)
         for partition in shares:
-            if not len(keys := self._keys(partition)):
+            rewarded, shown = self._read(partition)
+            if not len(keys := _distinct(rows["key"] for rows in shown())):
                 continue
             index = KeyIndex(mix(keys))
-            showings, segments = self._added("showings", partition, index)
-            rewards, _ = self._added("rewards", partition, index)
+            showings, segments = self._added(shown(), index)
+            rewards, _ = self._added(rewarded(), index)
             entries, columns = np.nonzero(rewards)
             cells = blocks_of(keys).take(entries) * WIDTH + columns
             places = segments.take(entries) * self.cells + cells
@@ -113,11 +115,20 @@ class _Merge:
             writer.add(rows, PairCounts.home(rows["segment"]))
         return _Merged(writer.finish(), all_rewards, unmoved, blocks)
 
-    def _stream(self, kind: str, partition: range) -> Iterator[Rows]:
+    def _read(self, partition: range) -> tuple[Pieces, Pieces]:
+        """The rewards and the showings. Only a fit between arms needs pairs without a reward."""
+        rewards, wanted = rereadable(partial(self._stream, "rewards", partition)), None
+        if self.arms is None:
+            wanted = KeyIndex(mix(_distinct(rows["key"] & PAIR_MASK for rows in rewards())))
+        return rewards, rereadable(partial(self._stream, "showings", partition, wanted))
+
+    def _stream(self, kind: str, partition: range, pairs: KeyIndex | None = None) -> Iterator[Rows]:
         """The counted and the loose rows that are asked for, with their arm's number in the key."""
-        for spill in (self.spills[kind], self.spills[f"loose {kind}"]):
+        for spill in self.spills[kind]:
             for rows in spill.stream(partition):
                 pulse(rows.count)
+                if pairs:
+                    rows = rows.filter(pairs.find(mix(rows["word"] & PAIR_MASK)) != pairs.absent)
                 if self.outside and self.outside[0] in rows:
                     rows = rows.filter(rows[self.outside[0]] & self.outside[1] == 0)
                 words, rows["column"] = split_words(rows.pop("word"))
@@ -128,22 +139,11 @@ class _Merge:
                     rows = rows.filter(self.arms.take(numbers, mode="clip") == rows["arm"])
                 yield rows
 
-    def _keys(self, partition: range) -> Array:
-        """Sorted. Pairs without a reward matter only to the fit of trust bias, between arms."""
-        if self.arms is not None:
-            return _distinct(rows["key"] for rows in self._stream("showings", partition))
-        rewarded = _distinct(rows["key"] & PAIR_MASK for rows in self._stream("rewards", partition))
-        if self.cells == WIDTH:  # a pair has one block, and so one key
-            return rewarded
-        index = KeyIndex(mix(rewarded))
-        shown = (rows["key"] for rows in self._stream("showings", partition))
-        return _distinct(keys[index.find(mix(keys & PAIR_MASK)) != index.absent] for keys in shown)
-
-    def _added(self, kind: str, partition: range, index: KeyIndex) -> tuple[Array, Array]:
+    def _added(self, parts: Iterable[Rows], index: KeyIndex) -> tuple[Array, Array]:
         """Each key's counts, and its segment's number."""
         counts = np.zeros((WIDTH, index.absent + 1), np.int64)
         segments = np.zeros(index.absent + 1, np.uint64)
-        for rows in self._stream(kind, partition):
+        for rows in parts:
             entries = index.find(mix(rows["key"]))
             if "segment" in rows:
                 segments[entries] = rows["segment"]

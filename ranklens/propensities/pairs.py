@@ -7,7 +7,7 @@ Any reward above 0 counts as one click.
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from zlib import crc32
 
 import numpy as np
@@ -21,9 +21,11 @@ from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.propensities import counter
 from ranklens.propensities.counter import COLUMN_BITS, WIDTH, CellCounter
+from ranklens.rankers.selection import Selection
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
 from ranklens.summary.aggregates import PartialResult, Segment
+from ranklens.summary.keys import GOAL
 from ranklens.summary.segments import segment_keys, segments_in
 
 CELLS = 511
@@ -32,8 +34,6 @@ MAX_ARMS = 100
 # the arms are known, a merged key has the arm's number above the block's, in place of the column.
 ARM_BITS, BLOCK_BITS = 7, 6
 PAIR_MASK = ~np.uint64((1 << ARM_BITS + BLOCK_BITS) - 1)
-_BLOCKS, _COLUMNS = np.divmod(np.maximum(np.arange(CELLS + 1) - 1, 0), WIDTH)
-_CELL_CODES = (_BLOCKS << COLUMN_BITS | _COLUMNS).astype(np.uint64)
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Design:
     arm: str | None = None  # the column
     subsets: Sequence[str] = ()  # of the impressions, each of which can be fitted alone
     name: str = "pairs"  # keeps its spills apart from those of other designs
+    reward: str = GOAL  # the one to fit. Purchases fall off differently from clicks
 
     def __post_init__(self) -> None:
         if self.arm and self.model == "cascade":
@@ -67,6 +68,12 @@ class Design:
     def labels(self) -> tuple[str, ...]:
         """The columns to read, as `Needs.labels`."""
         return (*self.by, self.arm) if self.arm else tuple(self.by)
+
+    def spill_names(self, kind: str) -> tuple[str, str]:
+        """Of the counted and the loose "showings" or "rewards". All rewards share the showings."""
+        own = f"{self.name}: {kind}"
+        own += f" {self.reward}" if kind == "rewards" else ""
+        return own, f"loose {own}"
 
     def bit_of(self, subset: str) -> tuple[str, np.uint64]:
         """The label, and the bit in it, that is set for rows outside this subset."""
@@ -123,22 +130,30 @@ def arm_keys(arms: Sequence[str | None]) -> Array:
 
 
 class PairCollector:
-    """Counts the shown rows, and apart from them the rewarded ones."""
+    """Counts the shown rows, and apart from them those with each of the `rewards`."""
 
-    def __init__(self, design: Design, scratch: Location) -> None:
+    def __init__(self, design: Design, scratch: Location, rewards: Sequence[str] = (GOAL,)) -> None:
+        assert design.model != "cascade" or len(rewards) == 1  # its cells depend on the reward
         self._design, self._scratch = design, scratch
         self._seen = Seen(set(), set())
         self._showings = CellCounter(scratch, counter.MAX_KEYS, counter.LOOSE_BYTES)
         # Rewards are few and recur less, so only those of the commonest pairs are worth a table.
-        self._rewards = CellCounter(scratch, counter.MAX_KEYS // 8, 2 * counter.LOOSE_BYTES)
+        self._rewards = {
+            name: CellCounter(scratch, counter.MAX_KEYS // 8, counter.LOOSE_BYTES)
+            for name in rewards
+        }
 
     def add(self, batch: Batch, members: Mapping[str, Array] | None = None) -> None:
         """`members` says for each of the design's subsets which impressions are in it."""
         design, labels = self._design, self._labels(batch, members or {})
         tags = _tags(labels) if labels else np.uint64(0)
-        words = _pair_keys(batch, design, labels.get("segment", np.uint64(0)), tags)
+        keys = _pair_keys(batch, design, labels.get("segment", np.uint64(0)), tags)
         cells = _cascade_cells(batch) if design.model == "cascade" else batch.position
-        words += _CELL_CODES.take(cells, mode="clip")
+        columns = cells - 1
+        if columns.max() >= WIDTH:
+            blocks = columns // WIDTH
+            columns -= blocks * WIDTH
+            np.add(keys, blocks << COLUMN_BITS, out=keys, dtype=np.uint64, casting="unsafe")
         self._seen.cells = max(self._seen.cells, min(batch.deepest, CELLS))
 
         usable = cells <= CELLS
@@ -148,15 +163,17 @@ class PairCollector:
                 usable &= ~batch.per_row(nameless)
         described = Rows(labels, tag=tags) if labels else Rows()
 
-        def add(to: CellCounter, rows: Array | None) -> None:
+        def add(to: CellCounter, rows: Selection) -> None:
             def labels_of(chosen: Array) -> Rows:
-                own = described.take(batch.impression_of(chosen if rows is None else rows[chosen]))
+                own = described.take(rows.subset(chosen).impression_index) if described else {}
                 return Rows({name: label for name, label in own.items() if label.any()})
 
-            to.add(words if rows is None else words.take(rows), labels_of)
+            to.add(rows.take(keys), rows.take(columns), labels_of)
 
-        add(self._showings, None if usable.all() else np.flatnonzero(usable))
-        add(self._rewards, batch.rewarded[usable.take(batch.rewarded)])
+        add(self._showings, Selection(batch, None if usable.all() else np.flatnonzero(usable)))
+        for name, counted in self._rewards.items():
+            rows = batch.rewarded if name == GOAL else ragged.true_rows(batch.guardrails[name] != 0)
+            add(counted, Selection(batch, rows[usable.take(rows)]))
 
     def _labels(self, batch: Batch, members: Mapping[str, Array]) -> dict[str, Array]:
         """Per impression. A subset that holds the whole batch adds none, and so costs nothing."""
@@ -177,10 +194,12 @@ class PairCollector:
         return labels
 
     def finish(self) -> PartialResult:
-        name = self._design.name
-        spills = {name: self._seen.spilled(self._scratch)}
-        for kind, counted in (("showings", self._showings), ("rewards", self._rewards)):
-            spills[f"{name}: {kind}"], spills[f"{name}: loose {kind}"] = counted.finish()
+        design = self._design
+        spills = {design.name: self._seen.spilled(self._scratch)}
+        spills.update(zip(design.spill_names("showings"), self._showings.finish(), strict=True))
+        for name, counted in self._rewards.items():
+            names = replace(design, reward=name).spill_names("rewards")
+            spills.update(zip(names, counted.finish(), strict=True))
         return PartialResult(spills=spills)
 
 

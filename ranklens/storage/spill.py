@@ -4,7 +4,7 @@ A writer cuts the key space into `FAN_OUT` slices and sorts each file by slice. 
 any range of slices from all files, so the size of a partition is chosen after the rows are counted.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
@@ -21,6 +21,9 @@ from ranklens.storage.scratch import scratch_file
 FAN_OUT = 4096
 BUFFER_BYTES = 24 << 20
 PARTITION_ROWS = 400_000
+
+Pieces = Callable[[], Iterable[Rows]]
+"""Gives the same rows each time that it is called."""
 
 
 class _File(NamedTuple):
@@ -87,6 +90,16 @@ def partitions(rows: int) -> list[range]:
     """Ranges of the key space that each hold a comfortable share of `rows`."""
     count = min(FAN_OUT, -(-rows // PARTITION_ROWS))
     return [range(FAN_OUT * i // count, FAN_OUT * (i + 1) // count) for i in range(count)]
+
+
+def rereadable(read: Pieces) -> Pieces:
+    """For several passes over a partition: it is held in memory, unless it is overfull."""
+    held: list[Rows] = []
+    for rows in read():
+        held.append(rows)
+        if sum(part.count for part in held) > 2 * PARTITION_ROWS:
+            return read
+    return lambda: held
 
 
 def in_bulk(parts: Iterator[Rows], least: int) -> Iterator[Rows]:

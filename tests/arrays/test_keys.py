@@ -76,11 +76,17 @@ def test_changes_in_ids_of_one_length(width):
     ]
 
 
-@pytest.mark.parametrize("size", [0, 1, 60_000])
+@pytest.mark.parametrize("size", [0, 1, 60_000, 260_000])
 def test_the_index_finds_exactly_its_keys(size):
     keys = mix(np.arange(2 * size + 5, dtype=np.uint64))
     index = KeyIndex(keys[:size])
     assert index.find(keys).tolist() == [*range(size), *[index.absent] * (size + 5)]
+
+
+def test_the_index_finds_keys_that_all_want_one_slot():
+    keys = np.arange(600, dtype=np.uint64)  # which differ only in their lowest bits
+    index = KeyIndex(keys[:500], values=keys[:500] % 7, absent=7)
+    assert index.find(keys).tolist() == [key % 7 for key in range(500)] + [7] * 100
 
 
 @pytest.mark.parametrize("largest", [3, 2**20, 2**40])

@@ -131,16 +131,9 @@ def test_skip_bad_keeps_its_cap_for_a_guardrail():
         read(table(log), guarding("paid"), skip_bad=True)
 
 
-def test_a_batch_with_another_reward_or_fewer_impressions():
+def test_a_batch_with_fewer_impressions():
     needs = Needs({"doc": "a test"}, guardrails=("revenue",), labels=("device",), doc_ids=True)
     batch = max(read(table(LOG), needs).batches, key=len)
-    clicked = batch.rewarded
-    assert (
-        batch.with_reward("revenue").rewarded.tolist()
-        == np.flatnonzero(batch.guardrails["revenue"]).tolist()
-    )
-    assert batch.rewarded is clicked
-
     names, codes = batch.labels["device"]
     mobile = batch.keeping(codes == names.index("mobile"))
     rows = [r for r in LOG if r["device"] == "mobile" and r["impression_id"] in batch.keys]

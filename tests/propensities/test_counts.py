@@ -94,7 +94,7 @@ def test_counts_are_exact_however_little_fits_in_memory(room, longest, shrink, m
         monkeypatch.setattr(counter, "MAX_KEYS", room)
         monkeypatch.setattr(counter, "LOOSE_BYTES", 2000)
         monkeypatch.setattr(counter, "_WORTHWHILE", 0)
-        monkeypatch.setattr(counter, "_STEP", 700)
+        monkeypatch.setattr(counter, "_WRITTEN_KEYS", 700)
         monkeypatch.setattr(counts, "MEMORY_BYTES", 0)
         monkeypatch.setattr(counts, "_MATRIX_VALUES", 500)
     rows = skewed_rows(0, 1500, longest)
