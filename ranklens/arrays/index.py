@@ -14,6 +14,7 @@ from ranklens.arrays import Array
 from ranklens.arrays.keys import mix
 from ranklens.arrays.ragged import true_rows
 
+_FULLEST = 0.6  # the share of the slots in use
 _FURTHEST = 40  # that a bucket moves
 _PART_KEYS = 1 << 16  # inserted at once, so that temporary arrays stay small
 _MOST_PARTS = 16
@@ -32,7 +33,7 @@ class KeyIndex:
         """By default a key's value is its place in `keys`. Values lie below `absent`."""
         self.absent = len(keys) if absent is None else absent
         values = np.arange(len(keys), dtype=np.uint32) if values is None else values
-        bits = max(2 * len(keys), self.absent, 255).bit_length()
+        bits = max(int(len(keys) / _FULLEST), self.absent, 255).bit_length()
         self._bits, self._other_bits = np.uint64(bits), np.uint64(64 - bits)
         self._table = np.full((1 << bits) + _FURTHEST, self.absent, np.uint64)
         self._moves = np.zeros(1 << bits, np.uint8)  # by bucket

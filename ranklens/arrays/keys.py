@@ -12,6 +12,7 @@ from ranklens.arrays import Array
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _STIR = np.uint64(0xBF58476D1CE4E5B9)
 _FIRST_BYTES = 48  # of each id, hashed in the first step
+_STEP = 1 << 15  # ids hashed at once, so that temporary arrays stay in the cache
 EMPTY_KEY = _GOLDEN
 
 
@@ -50,8 +51,13 @@ def id_keys(ids: pa.Array) -> Array:
         return keys
     if isinstance(ids, pa.DictionaryArray):
         return np.asarray(id_keys(ids.dictionary).take(ids.indices.to_numpy()))
-    if not len(ids):
-        return np.zeros(0, np.uint64)
+    keys = np.empty(len(ids), np.uint64)
+    for first in range(0, len(ids), _STEP):
+        keys[first : first + _STEP] = _text_keys(ids[first : first + _STEP])
+    return keys
+
+
+def _text_keys(ids: pa.Array) -> Array:
     bounds = text_layout(ids)[0]
     lengths = bounds[1:] - bounds[:-1]
     rows, numbers = _whole_numbers(ids, lengths)

@@ -11,6 +11,7 @@ from itertools import product
 
 import numpy as np
 
+from ranklens.arrays import Array
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.rows import Rows
 from ranklens.click_models.base import ClickModel
@@ -22,6 +23,7 @@ from ranklens.estimators.base import Observed, RowSet
 from ranklens.estimators.driver import Driver
 from ranklens.estimators.placement import Placement, WeightedRows
 from ranklens.estimators.spec import EstimationSpec
+from ranklens.metrics import Metric
 from ranklens.options import LOGGED, PLACEBO
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
@@ -41,7 +43,12 @@ class HeldRows(Collector):
         for reward, writer in self._writers.items():
             rows = ranked.rows(RowSet.REWARDED, reward)
             placed = ranked.placement(rows, self.spec.model)
-            held = Rows({f"{metric}:{name}": d for (name, metric), d in placed.discounts.items()})
+            held, unplaced = Rows(), max(metric.k for metric in self.spec.metrics) + 1
+            for name, ranking in ranked.rankings.items():
+                places = held[f"place:{name}"] = np.minimum(ranking.places(rows), unplaced)
+                for metric in self.spec.metrics:
+                    discounts = placed.discounts[name, str(metric)]
+                    held[f"{metric}:{name}"] = _beyond_place(discounts, places, metric)
             held["opens"] = np.diff(placed.impression, prepend=-1) != 0
             held["position"] = rows.position
             held["reward"] = rows.take(ranked.rewards(reward))
@@ -53,6 +60,15 @@ class HeldRows(Collector):
 
     def finish(self) -> dict[str, Spill]:
         return {_HELD + reward: writer.finish() for reward, writer in self._writers.items()}
+
+
+def _beyond_place(discounts: Array, places: Array, metric: Metric) -> Array:
+    """The bits in which discounts differ from those of their places. Done again, it is undone.
+
+    But for ties they are all 0, and a column of zeros takes no room on disk.
+    """
+    plain = metric.discount().values.take(places, mode="clip")
+    return discounts.view(np.uint64) ^ plain.view(np.uint64)
 
 
 def with_held_rows(spec: EstimationSpec, collected: PartialResult, workers: Workers) -> Aggregates:
@@ -97,8 +113,10 @@ class _Replay:
         units = Units(none, len(self.segments), rows.get("bucket"), only=0)
         if "segment" in rows:
             units = replace(units, segments=segment_index.find(rows["segment"]), only=None)
-        keys = product((LOGGED, *self.spec.names, PLACEBO), self.spec.metric_names)
-        discounts = {(name, metric): rows.get(f"{metric}:{name}", none) for name, metric in keys}
+        discounts = {}
+        for name, metric in product((LOGGED, *self.spec.names, PLACEBO), self.spec.metrics):
+            held, places = rows.get(f"{metric}:{name}", none), rows.get(f"place:{name}", none)
+            discounts[name, str(metric)] = _beyond_place(held, places, metric).view(np.float64)
         return Placement(rows.get("opens", none).cumsum(), units, discounts)
 
 

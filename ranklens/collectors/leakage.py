@@ -13,6 +13,7 @@ from ranklens.arrays import Array
 from ranklens.click_models.base import ClickModel
 from ranklens.collectors.base import Collector, RankedBatch
 from ranklens.io.columns.cells import UNSHOWN
+from ranklens.rankers.ranking import Candidate
 from ranklens.summary.aggregates import Aggregates
 from ranklens.summary.keys import TableKey
 from ranklens.summary.table import Table
@@ -29,15 +30,18 @@ def promotions_of(ranker: str) -> TableKey:
 class Promotions(Collector):
     def add(self, ranked: RankedBatch) -> None:
         batch = ranked.batch
+        far = (batch.position >= FAR_DOWN) & (batch.position != UNSHOWN)
         for ranker in self.spec.rankers:
-            top = ranked.rankings[ranker.name].top_rows()
-            far = top.subset(np.flatnonzero((top.position >= FAR_DOWN) & (top.position != UNSHOWN)))
-            levels = np.zeros(len(far), np.int64)
-            if ranker.kind == "score":
-                levels = _levels(far.take(batch.values[f"score:{ranker.column}"]))
-            rows, chosen = np.bincount(levels), np.flatnonzero(far.take(batch.reward))
-            used, rewarded = np.flatnonzero(rows), far.subset(chosen)
-            keys = np.append(used * UNSHOWN, levels[chosen] * UNSHOWN + rewarded.position)
+            ranking = ranked.rankings[ranker.name]
+            assert isinstance(ranking, Candidate)
+            promoted, best = ranking.tops()
+            promoted &= far
+            levels = np.zeros(len(batch), np.int64) if best is None else _levels(best)
+            rows = np.bincount(levels, batch.per_impression(promoted))
+            used = np.flatnonzero(rows)
+            rewarded = ranked.rewarded.subset(np.flatnonzero(ranked.rewarded.take(promoted)))
+            of_rewarded = rewarded.broadcast(levels) * UNSHOWN + rewarded.position
+            keys = np.append(used * UNSHOWN, of_rewarded)
             values = np.zeros((len(keys), 3))
             values[: len(used), 0] = rows[used]
             values[len(used) :, 1] = 1
@@ -49,7 +53,7 @@ class Promotions(Collector):
 def _levels(scores: Array) -> Array:
     """Whole numbers in the order of the scores, which are the same in every log."""
     with np.errstate(over="ignore"):
-        bits = scores.astype(np.float32).view(np.int32)
+        bits = (scores.astype(np.float32) + 0).view(np.int32)  # adding 0 turns -0 into it
     ordered = (bits ^ (bits >> 31 | np.int32(-(2**31)))).view(np.uint32)
     return (ordered >> 32 - _LEVEL_BITS).astype(np.int64)
 

@@ -19,7 +19,7 @@ from ranklens.propensities.pairs import BLOCK_BITS, PAIR_MASK
 from ranklens.storage.spill import FAN_OUT, Spill
 
 REWARDS = [f"reward {column}" for column in range(WIDTH)]
-MEMORY_BYTES = 48 << 20
+MEMORY_BYTES = 112 << 20
 _MATRIX_VALUES = 1 << 16
 
 

@@ -79,7 +79,7 @@ class _Merge:
     spills: dict[str, list[Spill]]  # of showings and of rewards: the counted, and the loose
     segments: Array  # their keys, sorted
     arms: Array | None  # the same; None to add the arms up
-    outside: tuple[str, np.uint64] | None  # marks the rows to leave out
+    outside: tuple[str, np.uint8] | None  # marks the rows to leave out
     cells: int
     scratch: Location
 

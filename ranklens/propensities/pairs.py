@@ -8,7 +8,6 @@ Any reward above 0 counts as one click.
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +19,7 @@ from ranklens.errors import RanklensError
 from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.propensities import counter
-from ranklens.propensities.counter import COLUMN_BITS, WIDTH, CellCounter
+from ranklens.propensities.counter import COLUMN_BITS, WIDTH, CellCounter, tags_of
 from ranklens.rankers.selection import Selection
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
@@ -75,10 +74,10 @@ class Design:
         own += f" {self.reward}" if kind == "rewards" else ""
         return own, f"loose {own}"
 
-    def bit_of(self, subset: str) -> tuple[str, np.uint64]:
+    def bit_of(self, subset: str) -> tuple[str, np.uint8]:
         """The label, and the bit in it, that is set for rows outside this subset."""
-        word, bit = divmod(self.subsets.index(subset), 64)
-        return f"outside {word}", np.uint64(1 << bit)
+        byte, bit = divmod(self.subsets.index(subset), 8)
+        return f"outside {byte}", np.uint8(1 << bit)
 
 
 @dataclass
@@ -146,8 +145,7 @@ class PairCollector:
     def add(self, batch: Batch, members: Mapping[str, Array] | None = None) -> None:
         """`members` says for each of the design's subsets which impressions are in it."""
         design, labels = self._design, self._labels(batch, members or {})
-        tags = _tags(labels) if labels else np.uint64(0)
-        keys = _pair_keys(batch, design, labels.get("segment", np.uint64(0)), tags)
+        keys = _pair_keys(batch, design, labels)
         cells = _cascade_cells(batch) if design.model == "cascade" else batch.position
         columns = cells - 1
         if columns.max() >= WIDTH:
@@ -161,11 +159,10 @@ class PairCollector:
             usable &= batch.docs != EMPTY_KEY
             if (nameless := batch.queries == EMPTY_KEY).any():
                 usable &= ~batch.per_row(nameless)
-        described = Rows(labels, tag=tags) if labels else Rows()
 
         def add(to: CellCounter, rows: Selection) -> None:
             def labels_of(chosen: Array) -> Rows:
-                own = described.take(rows.subset(chosen).impression_index) if described else {}
+                own = labels.take(rows.subset(chosen).impression_index) if labels else {}
                 return Rows({name: label for name, label in own.items() if label.any()})
 
             to.add(rows.take(keys), rows.take(columns), labels_of)
@@ -175,9 +172,9 @@ class PairCollector:
             rows = batch.rewarded if name == GOAL else ragged.true_rows(batch.guardrails[name] != 0)
             add(counted, Selection(batch, rows[usable.take(rows)]))
 
-    def _labels(self, batch: Batch, members: Mapping[str, Array]) -> dict[str, Array]:
+    def _labels(self, batch: Batch, members: Mapping[str, Array]) -> Rows:
         """Per impression. A subset that holds the whole batch adds none, and so costs nothing."""
-        design, labels = self._design, {}
+        design, labels = self._design, Rows()
         if design.by:
             segments, codes = segments_in(batch, design.by)
             self._seen.segments.update(segments)
@@ -190,7 +187,7 @@ class PairCollector:
         for subset in design.subsets:
             if not members[subset].all():
                 name, bit = design.bit_of(subset)
-                labels[name] = labels.get(name, np.uint64(0)) | bit * ~members[subset]
+                labels[name] = labels.get(name, 0) | bit * ~members[subset]
         return labels
 
     def finish(self) -> PartialResult:
@@ -203,18 +200,7 @@ class PairCollector:
         return PartialResult(spills=spills)
 
 
-def _tags(labels: Mapping[str, Array]) -> Array:
-    """A hash of each impression's labels, to which a label of 0 adds as little as a missing one."""
-    hashes = [
-        mix(label * np.uint64(2 * crc32(name.encode()) + 1)) for name, label in labels.items()
-    ]
-    tags: Array = np.sum(hashes, axis=0) & PAIR_MASK
-    return tags
-
-
-def _pair_keys(
-    batch: Batch, design: Design, segments: Array | np.uint64, tags: Array | np.uint64
-) -> Array:
+def _pair_keys(batch: Batch, design: Design, labels: Rows) -> Array:
     if design.shuffled:
         # Shuffled rows are alike within a list length, or under the cascade within a position.
         alike = batch.position if design.model == "cascade" else batch.per_row(batch.shown)
@@ -222,7 +208,8 @@ def _pair_keys(
     else:
         assert batch.docs is not None
         queries, docs = batch.queries, batch.docs
-    keys = pair_keys(batch.per_row(mix(queries + segments) + tags), docs)
+    homes = mix(queries + labels.get("segment", np.uint64(0))) + tags_of(labels)
+    keys = pair_keys(batch.per_row(homes), docs)
     keys &= PAIR_MASK
     return keys
 

@@ -31,8 +31,8 @@ def _later_showings(batch: Batch, pairs: Array) -> Array:
     """The rows whose document was shown higher up in their impression."""
     suspect = np.full(len(pairs), batch.longest > 32)
     if batch.longest <= 32:  # few rows share 16 bits of their key with a near neighbour
-        short = (pairs >> np.uint64(48)).astype(np.uint16)
-        short += batch.per_row(np.arange(len(batch)).astype(np.uint16))
+        short = batch.per_row(np.arange(len(batch)).astype(np.uint16))
+        short += pairs.view("<u2")[3::4]  # the top bits
         for distance in range(1, batch.longest):
             suspect[distance:] |= short[distance:] == short[:-distance]
         near = np.flatnonzero(suspect)[:, None] - np.arange(batch.longest)

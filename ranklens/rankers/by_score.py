@@ -48,9 +48,9 @@ class ScoreRanking(Candidate):
         rises[batch.starts[1:] - 1] = False
         return np.asarray(batch.per_impression(rises) > 0)
 
-    def top_rows(self) -> Selection:
+    def tops(self) -> tuple[Array, Array | None]:
         best = ragged.maxima(self.scores, self.batch.starts, int(self.batch.lengths.min()))
-        return Selection(self.batch, ragged.true_rows(self.scores == self.batch.per_row(best)))
+        return self.scores == self.batch.per_row(best), best
 
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:

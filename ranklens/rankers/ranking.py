@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ranklens.arrays import Array
-from ranklens.arrays.ragged import true_rows
 from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.run_table import UNRANKED
@@ -66,10 +65,6 @@ class Ranking:
         differs = self.discounts(rows, discount) != baseline.discounts(rows, discount)
         return np.asarray(self.batch.per_impression(differs) > 0)
 
-    def top_rows(self) -> Selection:
-        """The rows that it puts first, alone or tied."""
-        return Selection(self.batch, self.batch.starts[:-1])
-
     def unshown(self, discount: Discount) -> Array | None:
         """Per impression, the discount on used positions where it puts an unshown document."""
         return None
@@ -100,8 +95,9 @@ class Candidate(Ranking, ABC):
             self._found[rows] = self.find_indices(rows)
         return self._found[rows]
 
-    def top_rows(self) -> Selection:
-        return Selection(self.batch, true_rows(self.indices(Selection(self.batch))[0] == 0))
+    def tops(self) -> tuple[Array, Array | None]:
+        """Whether it puts each row first, alone or tied; and any best score of each impression."""
+        return self.indices(self._all)[0] == 0, None
 
     def note_unranked(self, unranked: Array, is_missing: Array | None = None) -> None:
         """Record the rows without a place. By default, an impression of only those is missing."""

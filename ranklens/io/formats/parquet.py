@@ -26,7 +26,8 @@ from ranklens.io.formats.base import (
 from ranklens.io.formats.sources import Source
 
 _CHUNK_ROW_BYTES = 22  # wider rows come in smaller chunks
-_TEXT_BYTES = 44
+_LEAST_TEXT_BYTES = 28  # since codes or compression may hide a text's length
+_OTHER_BYTES = 44  # of a value in a list, say
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
 
 
@@ -115,13 +116,23 @@ class ParquetReader(NestedReader):
 
     def _batch_size(self, group_number: int, wanted: Wanted, coded: list[str]) -> int:
         """Fewer rows where they are wide, or each holds a list."""
-        kinds = [pa.int32() if name in coded else self.columns[name] for name in wanted]
-        width = sum(
-            kind.bit_width / 8 if pa.types.is_primitive(kind) else _TEXT_BYTES for kind in kinds
-        )
-        rows = base.CHUNK_ROWS * min(1, _CHUNK_ROW_BYTES / width)
-        if any(map(is_list, kinds)):
-            group = self._file.metadata.row_group(group_number)
+        group = self._file.metadata.row_group(group_number)
+        stored = {
+            column.path_in_schema: column.total_uncompressed_size / max(1, column.num_values)
+            for column in map(group.column, range(group.num_columns))
+        }
+
+        def width(name: str) -> float:
+            kind = pa.int32() if name in coded else self.columns[name]
+            if pa.types.is_primitive(kind):
+                return float(kind.bit_width / 8)
+            if not is_text(kind):
+                return _OTHER_BYTES
+            # Text counts half, as it is hashed and dropped, while numbers beget further arrays.
+            return float(max(stored.get(name, 0), _LEAST_TEXT_BYTES) / 2)
+
+        rows = base.CHUNK_ROWS * min(1, _CHUNK_ROW_BYTES / sum(map(width, wanted)))
+        if any(is_list(self.columns[name]) for name in wanted):
             values = max(group.column(i).num_values for i in range(group.num_columns))
             rows *= max(1, group.num_rows) / max(1, values)
         return max(1, int(rows))
