@@ -54,17 +54,16 @@ class CellCounter:
     is taken off again on disk, where a key's rows share a partition whatever their labels.
     """
 
-    def __init__(self, scratch: Location, capacity: int, patience: int) -> None:
-        """It holds up to `capacity` keys, and looks for new ones every `patience` loose bytes."""
-        self._patience = patience
+    def __init__(self, scratch: Location, capacity: int) -> None:
+        """It holds up to `capacity` keys."""
         self._known = Rows(word=np.zeros(0, np.uint64))
         self._index = KeyIndex(self._known["word"])
         self._counts = np.zeros((capacity + 1, WIDTH), np.uint32)  # a spare row for loose ones
         self._counted = 0  # rows, which no counter can exceed
         self._loose: list[Rows] = []
         self._loose_bytes = 0
-        self._known_writer = SpillWriter(scratch, buffer_bytes=2 * LOOSE_BYTES)
-        self._loose_writer = SpillWriter(scratch, buffer_bytes=2 * LOOSE_BYTES)
+        self._known_writer = SpillWriter(scratch, buffer_bytes=LOOSE_BYTES)
+        self._loose_writer = SpillWriter(scratch, buffer_bytes=LOOSE_BYTES)
         self._pause = 0
 
     def add(self, keys: Array, columns: Array, labels_of: Callable[[Array], Rows]) -> None:
@@ -75,7 +74,7 @@ class CellCounter:
         words = keys.take(loose) + columns.take(loose).astype(np.uint64)
         self._loose.append(Rows(labels_of(loose), word=words))
         self._loose_bytes += sum(column.nbytes for column in self._loose[-1].values())
-        if self._loose_bytes >= self._patience:
+        if self._loose_bytes >= LOOSE_BYTES:
             _write(self._loose_writer, self._learn(self._take_loose()))
 
     def _count(self, keys: Array, columns: Array) -> Array:

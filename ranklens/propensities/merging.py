@@ -54,7 +54,9 @@ def counts_by_segment(
     rows = sum(spill.rows for own in spills.values() for spill in own)
     if design.arm and len(seen.arms) < 2:  # nothing could be kept
         rows = 0
-    shares = dealt(partitions(rows), 2 * workers.jobs) or [[]]
+    # A loose showing is one word, and most are dropped as they are read.
+    slight = 0 if design.arm else spills["showings"][1].rows * 2 // 3
+    shares = dealt(partitions(rows - slight), 2 * workers.jobs) or [[]]
     parts = workers.map(merge, shares, "Pairing", 2 * rows)
     kept = sum((part.kept for part in parts), Spill())
     rewards = np.sum([part.rewards for part in parts], axis=0)

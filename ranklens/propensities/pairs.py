@@ -135,12 +135,9 @@ class PairCollector:
         assert design.model != "cascade" or len(rewards) == 1  # its cells depend on the reward
         self._design, self._scratch = design, scratch
         self._seen = Seen(set(), set())
-        self._showings = CellCounter(scratch, counter.MAX_KEYS, counter.LOOSE_BYTES)
+        self._showings = CellCounter(scratch, counter.MAX_KEYS)
         # Rewards are few and recur less, so only those of the commonest pairs are worth a table.
-        self._rewards = {
-            name: CellCounter(scratch, counter.MAX_KEYS // 8, counter.LOOSE_BYTES)
-            for name in rewards
-        }
+        self._rewards = {name: CellCounter(scratch, counter.MAX_KEYS // 8) for name in rewards}
 
     def add(self, batch: Batch, members: Mapping[str, Array] | None = None) -> None:
         """`members` says for each of the design's subsets which impressions are in it."""

@@ -59,16 +59,27 @@ def pack(rows: Rows, groups: Array, group_count: int) -> Packed:
     types = {name: _narrowest(values) for name, values in fields.items()}
     if not any(kind.itemsize for kind in types.values()):  # a record of no bytes cannot be counted
         types = dict.fromkeys(types, np.dtype(np.uint8))
-    records = np.empty(rows.count, list(types.items()))
-    for name in (name for name in types if types[name] != _ZEROS):
-        records[name] = fields[name]
-    items = records.view(f"V{records.itemsize}")
-    items = items if order is None else items.take(order, mode="wrap")
+    records = _records(fields, types, order)
     return Packed(
         Layout(records.dtype, tuple(kinds)),
-        [items.view(np.uint8), *texts],
+        [records.view(np.uint8), *texts],
         np.column_stack([starts * records.itemsize, *text_bounds]),
     )
+
+
+def _records(
+    fields: dict[str, Array], types: dict[str, np.dtype[np.generic]], order: Array | None
+) -> Array:
+    """Each pass in a new order misses the cache, so many columns are joined before it."""
+    stored = {name: values for name, values in fields.items() if types[name] != _ZEROS}
+    records = np.empty(len(next(iter(stored.values()))), list(types.items()))
+    if order is not None and len(stored) <= 2:
+        stored, order = {name: values.take(order) for name, values in stored.items()}, None
+    for name, values in stored.items():
+        records[name] = values
+    if order is None:
+        return records
+    return records.view(f"V{records.itemsize}").take(order, mode="wrap").view(records.dtype)
 
 
 def _narrowest(values: Array) -> np.dtype[np.generic]:
