@@ -81,7 +81,7 @@ class Pairs:
     def of(collected: PartialResult, workers: Workers, scratch: Location) -> "Pairs":
         spill = collected.spills["judged pairs"]
         task = partial(_added_up, spill, scratch)
-        done = workers.map(task, partitions(spill.rows), "Adding up", spill.rows)
+        done = workers.map(task, partitions(2 * spill.rows), "Adding up", spill.rows)
         totals: dict[str, float] = {}
         for _, own in done:
             totals |= {name: totals.get(name, 0) + total for name, total in own.items()}

@@ -1,7 +1,7 @@
 """Sums by key, for more keys than fit in memory.
 
-The propensity fit and `pooled` count showings and rewards per query and document. Known keys are
-added up in memory; when they outgrow it they are spilled, and `summed` finishes each partition.
+`pooled`, `judgments`, `backtest` and ratings keep sums per query and document. Known keys are added
+up in memory, those that do not fit are spilled, and `summed` finishes each partition.
 """
 
 from collections.abc import Iterable
@@ -15,6 +15,8 @@ from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
 
 MEMORY_BYTES = 32 << 20
+_PATIENCE = 8  # a full table is judged after this many rows for each of its keys
+_STALE = 0.8  # and starts afresh if it missed more than this share of them
 
 
 def summed(parts: Iterable[Rows]) -> Rows:
@@ -36,50 +38,71 @@ def summed(parts: Iterable[Rows]) -> Rows:
 
 
 class SumWriter:
-    """Adds up rows as `summed` does while their keys fit in memory, then spills by `home`."""
+    """Adds up rows as `summed` does while their keys fit in memory, and spills the rest by `home`.
+
+    The keys that came first are likely to be the common ones, so they keep their place in memory
+    for as long as they go on being met.
+    """
 
     def __init__(self, folder: Location, home: str) -> None:
-        self._writer = SpillWriter(folder, buffer_bytes=0)
+        self._writer = SpillWriter(folder, buffer_bytes=MEMORY_BYTES // 2)
         self._home = home
         self._known = Rows()
         self._sums: dict[str, Array] = {}
         self._index: KeyIndex | None = None
         self._new: list[Rows] = []
+        self._full = False
+        self._met = self._missed = 0  # rows, of late
 
     def add(self, rows: Rows) -> None:
+        self._met += rows.count
         if self._index:
             found = self._index.find(rows["key"])
             for name, column in self._sums.items():
                 np.add.at(column, found, rows[name])
             rows = rows.filter(found == self._index.absent)
-        if rows.count:
+        self._missed += rows.count
+        if self._full:
+            self._writer.add(rows, rows[self._home])
+        elif rows.count:
             self._new.append(rows)
-        if sum(part.count for part in self._new) > self._known.count // 2:
-            self._learn()
-            if sum(column.nbytes for column in self._known.values()) > MEMORY_BYTES:
+        if self._full and self._met > _PATIENCE * self._known.count:
+            if self._missed > _STALE * self._met:
                 self._spill()
-            else:
-                self._reindex()
+            self._met = self._missed = 0
+        elif sum(part.count for part in self._new) > self._known.count // 2:
+            self._learn()
+            self._reindex()
+
+    def _learn(self) -> None:
+        self._sums, self._index = {}, None
+        if not self._new:
+            return
+        new, self._new = Rows.concat(self._new), []
+        new = summed([new])
+        # Rows with one home tend to come together, so their sums should share cache lines.
+        new = new.take(ragged.sort_order(new[self._home] >> np.uint64(44)))
+        for name, column in new.items():  # one at a time, so that the table is never held twice
+            parts = [
+                Rows({name: own}) for own in (self._known.get(name), column) if own is not None
+            ]
+            self._known |= Rows.concat(parts)
 
     def _reindex(self) -> None:
         """Each sum gets a spare last entry, to take the rows whose key is not known."""
         self._index = KeyIndex(self._known["key"])
-        self._sums = {n: np.append(c, 0) for n, c in self._known.items() if n.startswith("sum:")}
-        self._known |= {name: column[:-1] for name, column in self._sums.items()}
-
-    def _learn(self) -> None:
-        self._sums, self._index = {}, None
-        if self._new:
-            new, self._new = Rows.concat(self._new), []
-            new = summed([new])
-            # Rows with one home tend to come together, so their sums should share cache lines.
-            new = new.take(ragged.sort_order(new[self._home] >> np.uint64(44)))
-            self._known = Rows.concat([self._known, new]) if self._known else new
+        for name in [name for name in self._known if name.startswith("sum:")]:
+            self._sums[name] = np.append(self._known[name], 0)
+            self._known[name] = self._sums[name][:-1]
+        self._full = sum(column.nbytes for column in self._known.values()) > MEMORY_BYTES
+        self._met = self._missed = 0
 
     def _spill(self) -> None:
         known, self._known = self._known, Rows()
-        if known:
-            self._writer.add(known, known[self._home])
+        self._sums, self._index, self._full = {}, None, False
+        step = known.count // 4 + 1
+        for part in (known.slice(first, first + step) for first in range(0, known.count, step)):
+            self._writer.add(part, part[self._home])
 
     def finish(self) -> Spill:
         self._learn()
