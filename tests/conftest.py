@@ -8,6 +8,7 @@ import pytest
 from ranklens.io.formats import base, text
 from ranklens.io.inputs import shards
 from ranklens.storage import spill, sums
+from ranklens.summary import overflow
 
 pytest.register_assert_rewrite("tests.support")
 
@@ -33,6 +34,7 @@ def shrink(monkeypatch):
         monkeypatch.setattr(text, "BLOCK_BYTES", rows * 30)
         monkeypatch.setattr(spill, "PARTITION_ROWS", rows * 3)
         monkeypatch.setattr(sums, "MEMORY_BYTES", rows * 50)
+        monkeypatch.setattr(overflow, "MOST_HELD", rows)
 
     return to
 

@@ -3,6 +3,8 @@
 The groups are described by `starts`: each group's first row, then the total.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from ranklens.arrays import Array
@@ -159,6 +161,22 @@ def first_matches(values: Array, firsts: Array, lasts: Array, wanted: Array) -> 
         firsts, lasts = firsts.take(left) + width, lasts.take(left)
         width = max(1, min(2 * width, _MOST_COMPARED // max(1, len(left))))
     return found
+
+
+def sorted_distinct(parts: Iterable[Array]) -> Array:
+    """The values in any of the parts. Parts wait until they outweigh what is known."""
+    waiting: list[Array] = []
+    for part in parts:
+        waiting.append(part)
+        if sum(map(len, waiting)) > 2 * len(waiting[0]):
+            waiting = [_distinct(waiting)]
+    return _distinct(waiting) if waiting else np.zeros(0, np.uint64)
+
+
+def _distinct(parts: list[Array]) -> Array:
+    values = np.concatenate(parts)
+    values.sort()
+    return np.asarray(values.take(runs_in(values)[:-1]))
 
 
 def has_repeats(keys: Array) -> bool:

@@ -1,5 +1,6 @@
 """Results to stdout; progress, warnings and errors to stderr."""
 
+import io
 import json
 import os
 import re
@@ -38,7 +39,9 @@ def tell(kind: str, message: str) -> None:
 def _text(result: Any, format: str, brief: bool) -> str:
     # Imported by format, as rich alone takes longer to load than a small log takes to read.
     if format == "json":
-        return json.dumps(result.to_dict(), indent=2, allow_nan=False) + "\n"
+        text = io.StringIO()  # `dumps` would hold each token as a string, at ten times the size
+        json.dump(result.to_dict(), text, indent=2, allow_nan=False)
+        return text.getvalue() + "\n"
     if format == "csv":
         from ranklens.storage.csv_text import csv_text
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property, wraps
 from typing import Any, TypeVar, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -30,13 +31,17 @@ Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 def _once(method: Method) -> Method:
-    """Keep the answers for as long as the batch lives."""
+    """Keep the answers for as long as the batch lives, and any selection that they are about."""
 
     @wraps(method)
     def remembering(self: "RankedBatch", *arguments: Hashable) -> Any:
-        if (key := (method, *arguments)) not in self.answers:
-            self.answers[key] = method(self, *arguments)
-        return self.answers[key]
+        about, *others = (
+            arguments if isinstance(arguments[0], Selection) else (self.all, *arguments)
+        )
+        answers = self.answers.setdefault(about, {})
+        if (key := (method, *others)) not in answers:
+            answers[key] = method(self, *arguments)
+        return answers[key]
 
     return cast(Method, remembering)
 
@@ -52,7 +57,7 @@ class RankedBatch:
         self.units = units
         self.all = Selection(batch)
         self.rewarded = Selection(batch, batch.rewarded)
-        self.answers: dict[Hashable, Any] = {}
+        self.answers = WeakKeyDictionary[Hashable, dict[Hashable, Any]]()
         self._spec = spec
 
     @cached_property
@@ -150,6 +155,8 @@ class RankedBatch:
 
 
 class Collector(ABC):
+    learns = False  # the log's pairs, afresh in each shard, so that few shards suit it
+
     def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
         self.spec = spec
         self.sums = sums

@@ -1,6 +1,7 @@
 """The job of `estimate`, `compare` and `diagnose`: which collectors see the log."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ranklens.collectors.base import Collector, RankedBatch
 from ranklens.collectors.coverage import Coverage, MissingQueries
@@ -18,6 +19,7 @@ from ranklens.io.batch import Batch
 from ranklens.rankers.candidates import rankings_of
 from ranklens.storage.locations import Location
 from ranklens.summary.aggregates import Accumulator, PartialResult
+from ranklens.summary.overflow import OverflowingAccumulator
 from ranklens.summary.segments import units_in
 
 MakeCollector = Callable[[EstimationSpec, Accumulator, Location], Collector]
@@ -39,6 +41,11 @@ def collectors_for(spec: EstimationSpec, holding: bool = False) -> list[MakeColl
     return [Traffic, Positions, Coverage, SumsByWeight, *filter(wanted.get, wanted)]
 
 
+def learns(collectors: Sequence[MakeCollector]) -> bool:
+    """Whether one of them does. Each is a class, or a `partial` of one."""
+    return any(getattr(getattr(make, "func", make), "learns", False) for make in collectors)
+
+
 class Estimation:
     """One task's share of a pass."""
 
@@ -46,7 +53,7 @@ class Estimation:
         self, spec: EstimationSpec, collectors: Sequence[MakeCollector], scratch: Location
     ) -> None:
         self._spec = spec
-        self._sums = Accumulator()
+        self._sums = OverflowingAccumulator(scratch)
         self._collectors = [make(spec, self._sums, scratch) for make in collectors]
 
     def add(self, batch: Batch) -> None:
@@ -64,4 +71,5 @@ class Estimation:
 
     def finish(self) -> PartialResult:
         spills = {name: s for each in self._collectors for name, s in each.finish().items()}
-        return PartialResult(self._sums.finish(), spills)
+        summed = self._sums.result()
+        return replace(summed, spills=summed.spills | spills)

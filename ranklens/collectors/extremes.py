@@ -1,5 +1,6 @@
 """Finds the extremes of `estimators/extremes.py` without placing every row."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,8 @@ from ranklens.click_models.base import ClickModel
 from ranklens.click_models.position_based import FLAT
 from ranklens.collectors.base import Collector, RankedBatch
 from ranklens.estimators.driver import Driver
-from ranklens.estimators.extremes import Extremes, ExtremesByPosition, Pair, clipped_at
+from ranklens.estimators.extremes import ExtremesByPosition, Pair, RunningMaxima, clipped_at
+from ranklens.estimators.placement import Discounts
 from ranklens.estimators.spec import EstimationSpec
 from ranklens.options import LOGGED
 from ranklens.rankers.selection import Selection
@@ -23,8 +25,13 @@ from ranklens.summary.table import Table
 _GAPS = TableKey("gaps by position")
 
 
-def search(extremes: Extremes, pairs: list[Pair], ranked: RankedBatch, model: ClickModel) -> None:
-    """Place only the rows that could beat a maximum. Soon there are few or none."""
+def contenders(
+    extremes: RunningMaxima, pairs: list[Pair], ranked: RankedBatch, model: ClickModel
+) -> Iterator[tuple[list[Pair], Selection, Discounts]]:
+    """The rows that could beat a maximum of some pairs, placed. Soon there are few or none.
+
+    The maxima should meet each lot before the next is asked for.
+    """
     largest = ranked.propensities_under(model).largest_weights()
     present = np.flatnonzero(ranked.units.total())
     bounds = {
@@ -37,20 +44,19 @@ def search(extremes: Extremes, pairs: list[Pair], ranked: RankedBatch, model: Cl
         names = {name for pair in group for name in pair}
         # The rewarded rows are placed already. A sample goes next, to spare the first batch too.
         for step in ("rewarded", "sample", "all"):
-            shape = ranked.units.segment_count, len(largest)
+            shape = len(largest), ranked.units.segment_count
             needed = extremes.weights_needed(group, bounds, shape)
-            open_positions = np.append(largest > needed[present].min(axis=0), False)
+            open_positions = np.append(largest > needed.take(present, axis=1).min(axis=1), False)
             open_positions[0] = False
             if not open_positions.any():
                 break
             rows = ranked.rewarded
             if step != "rewarded":
                 rows = _rows_at(open_positions, ranked, names - {LOGGED}, sample=step == "sample")
-                cells = rows.broadcast(ranked.units.segments) * len(largest) + rows.position
+                cells = rows.position * shape[1] + rows.broadcast(ranked.units.segments)
                 rows = rows.subset(true_rows(ranked.weights(rows, model) > needed.take(cells)))
             if len(rows):
-                discounts, units = ranked.discounts(rows, names, model), ranked.units_of(rows)
-                extremes.meet(group, discounts, ranked.weights(rows, model), units, rows.position)
+                yield group, rows, ranked.discounts(rows, names, model)
 
 
 def _rows_at(positions: Array, ranked: RankedBatch, names: set[str], sample: bool) -> Selection:
@@ -72,7 +78,8 @@ class GapsByPosition(Collector):
         self._gaps = ExtremesByPosition(spec.pairs, spec.metric_names, None)
 
     def add(self, ranked: RankedBatch) -> None:
-        search(self._gaps, self.spec.pairs, ranked, FLAT)
+        for pairs, rows, discounts in contenders(self._gaps, self.spec.pairs, ranked, FLAT):
+            self._gaps.meet(pairs, discounts, rows.position, ranked.units_of(rows))
 
     def finish(self) -> dict[str, Spill]:
         if table := self._gaps.table():

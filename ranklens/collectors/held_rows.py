@@ -27,8 +27,9 @@ from ranklens.metrics import Metric
 from ranklens.options import LOGGED, PLACEBO
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, SpillWriter
-from ranklens.summary.aggregates import Accumulator, Aggregates, PartialResult, Segment
+from ranklens.summary.aggregates import Accumulator, PartialResult, Segment
 from ranklens.summary.keys import SHOWN
+from ranklens.summary.overflow import OverflowingAccumulator, with_overflow
 from ranklens.summary.segments import Units, segment_keys
 
 _HELD = "held rows: "
@@ -71,17 +72,20 @@ def _beyond_place(discounts: Array, places: Array, metric: Metric) -> Array:
     return discounts.view(np.uint64) ^ plain.view(np.uint64)
 
 
-def with_held_rows(spec: EstimationSpec, collected: PartialResult, workers: Workers) -> Aggregates:
-    """The pass's aggregates, as if it had known the curves that `spec` now holds."""
+def with_held_rows(
+    spec: EstimationSpec, collected: PartialResult, workers: Workers, scratch: Location
+) -> PartialResult:
+    """What the pass collected, as if it had known the curves that `spec` now holds."""
     aggregates = collected.aggregates
     tables = aggregates.tables | weighted_positions(aggregates, spec.model)
-    parts = [replace(aggregates, tables=tables | weighted_promotions(aggregates, spec.best_model))]
+    tables |= weighted_promotions(aggregates, spec.best_model)
+    parts = [replace(collected, aggregates=replace(aggregates, tables=tables))]
     for reward in spec.rewards:
         held = collected.spills[_HELD + reward]
         shares = [Spill(tuple(files)) for files in dealt(list(held.files), workers.jobs)]
-        replay = _Replay(spec, reward, aggregates.segments)
+        replay = _Replay(spec, reward, aggregates.segments, scratch)
         parts += workers.map(replay, shares or [held], "Weighting", held.rows)
-    return Aggregates.merged(parts)
+    return with_overflow(PartialResult.merged(parts))
 
 
 @dataclass(frozen=True)
@@ -89,14 +93,15 @@ class _Replay:
     spec: EstimationSpec
     reward: str
     segments: tuple[Segment, ...]
+    scratch: Location
 
-    def __call__(self, held: Spill) -> Aggregates:
-        spec, sums = self.spec, Accumulator()
+    def __call__(self, held: Spill) -> PartialResult:
+        spec, sums = self.spec, OverflowingAccumulator(self.scratch)
         sums.numbers(self.segments)
         drivers = [Driver(spec, w, sums) for w in spec.weightings() if w.reward == self.reward]
         segment_index = KeyIndex(segment_keys(self.segments))
         # A file at a time, which holds whole impressions and stays in the cache.
-        for rows in map(Spill.read, [Spill((file,)) for file in held.files] or [held]):
+        for rows in held.by_file() if held.files else [Rows()]:
             pulse(rows.count)
             rows_under = partial(_weighted, rows, self._placement(rows, segment_index))
             for driver in drivers:
@@ -106,7 +111,7 @@ class _Replay:
                     driver.add_weights({(): shown.observed.weight}, shown.placed.units)
         for driver in drivers:
             driver.finish()
-        return sums.finish()
+        return sums.result()
 
     def _placement(self, rows: Rows, segment_index: KeyIndex) -> Placement:
         none = np.zeros(rows.count, np.int64)

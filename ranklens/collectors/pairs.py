@@ -15,6 +15,8 @@ CHANGES = TableKey("changes")
 
 
 class Pairs(Collector):
+    learns = True
+
     def __init__(
         self, design: Design, spec: EstimationSpec, sums: Accumulator, scratch: Location
     ) -> None:

@@ -58,6 +58,8 @@ class _Columns:
 
 
 class PoolSums(Collector):
+    learns = True
+
     def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
         super().__init__(spec, sums, scratch)
         self._columns = _Columns(spec)

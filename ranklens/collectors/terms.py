@@ -3,7 +3,7 @@
 from functools import partial
 
 from ranklens.collectors.base import Collector, RankedBatch
-from ranklens.collectors.extremes import search
+from ranklens.collectors.extremes import contenders
 from ranklens.estimators.base import RowSet
 from ranklens.estimators.driver import Driver
 from ranklens.estimators.spec import EstimationSpec
@@ -11,6 +11,14 @@ from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill
 from ranklens.summary.aggregates import Accumulator
 from ranklens.summary.keys import SHOWN
+
+
+def _meet_extremes(driver: Driver, ranked: RankedBatch) -> None:
+    for model in driver.assumption.models:
+        found = contenders(driver.extremes, driver.pairs_under(model), ranked, model)
+        for pairs, rows, discounts in found:
+            weights = ranked.weights(rows, model)
+            driver.extremes.meet(pairs, discounts, weights, ranked.units_of(rows))
 
 
 class Terms(Collector):
@@ -27,8 +35,7 @@ class Terms(Collector):
                 weights = ranked.weights(rewarded, assumption.model)
                 driver.add_weights({(): weights}, ranked.units_of(rewarded))
             if not self.spec.by_position:
-                for model in assumption.models:
-                    search(driver.extremes, driver.pairs_under(model), ranked, model)
+                _meet_extremes(driver, ranked)
 
     def finish(self) -> dict[str, Spill]:
         for driver in self._drivers:

@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ranklens.click_models.basis import Assumption
-from ranklens.collectors.estimation import Estimation, MakeCollector, collectors_for
+from ranklens.collectors.estimation import Estimation, MakeCollector, collectors_for, learns
 from ranklens.collectors.extremes import with_extremes
 from ranklens.collectors.held_rows import with_held_rows
 from ranklens.collectors.pairs import CHANGES, Pairs
-from ranklens.collectors.pools import PoolSums, with_pooled
+from ranklens.collectors.pools import with_pooled
 from ranklens.collectors.traffic import KEPT_TRAFFIC, Traffic
 from ranklens.commands.curves import Fitter, design_of, with_fits
 from ranklens.commands.ratings import RatingStep
@@ -23,7 +23,6 @@ from ranklens.io.formats.sources import Source
 from ranklens.io.grouping.read_stats import ReadStats
 from ranklens.io.log import Log
 from ranklens.propensities.pairs import Design, check_arms
-from ranklens.relevance.swaps import SwapSums
 from ranklens.summary.aggregates import TRAFFIC, PartialResult
 from ranklens.summary.keys import SHOWN
 from ranklens.summary.summary import ALL_TRAFFIC, Summary, period_of
@@ -110,9 +109,8 @@ def _wants_fit(spec: EstimationSpec) -> bool:
 def _read(
     session: Session, spec: EstimationSpec, log: Log, collectors: list[MakeCollector]
 ) -> tuple[PartialResult, ReadStats]:
-    by_pair = any(getattr(make, "func", make) in (Pairs, PoolSums, SwapSums) for make in collectors)
-    learns = by_pair or bool(spec.options.by)
-    collected, stats = session.read(log, [partial(Estimation, spec, collectors)], learns)
+    few_shards = learns(collectors) or bool(spec.options.by)
+    collected, stats = session.read(log, [partial(Estimation, spec, collectors)], few_shards)
     tables = collected.aggregates.tables
     if spec.options.missing == "skip":
         if KEPT_TRAFFIC not in tables:
@@ -142,11 +140,7 @@ def _fit_and_estimate(
     counted, stats = _read(session, first, log, [*collectors, partial(Pairs, design)])
     spec = with_fits(spec, Fitter(session, design, counted, notices), counted)
     if holding and _can_hold(spec):
-        return (
-            spec,
-            replace(counted, aggregates=with_held_rows(spec, counted, session.workers)),
-            stats,
-        )
+        return spec, with_held_rows(spec, counted, session.workers, session.scratch), stats
     collected, stats = _read(session, spec, log, [*collectors_for(spec), *further])
     return spec, replace(collected, spills=counted.spills | collected.spills), stats
 

@@ -25,6 +25,7 @@ from ranklens.io.log import Log
 from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, partitions
 from ranklens.summary.aggregates import PartialResult
+from ranklens.summary.overflow import with_overflow
 
 
 @dataclass
@@ -79,7 +80,7 @@ def scan(
                 raise
             known.read_as(replace(known.rows, given_up=known.fallbacks.pop(0)))
     stats = sum((outcome.stats for outcome in outcomes), ReadStats(log.counts + counts))
-    return PartialResult.merged([outcome.collected for outcome in outcomes]), stats
+    return with_overflow(PartialResult.merged([outcome.collected for outcome in outcomes])), stats
 
 
 @dataclass(frozen=True)

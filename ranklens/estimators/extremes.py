@@ -4,6 +4,7 @@ That is the largest (λ − λ′) · weight. The interval of a difference allow
 that size, so that a log which by chance lacks its rare, heavy rewards does not look certain.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations, product
 
@@ -30,8 +31,8 @@ def pairs_to_watch(candidates: Sequence[str], baseline: str | None) -> list[Pair
     return [(name, LOGGED) for name in candidates] + among
 
 
-class Extremes:
-    """Running maxima per segment, for both orders of each pair of rankers."""
+class RunningMaxima(ABC):
+    """For both orders of each pair of rankers. Segments run along the arrays' last axis."""
 
     def __init__(self, pairs: list[Pair], metrics: Sequence[str], clip: float | None) -> None:
         self.pairs = pairs
@@ -52,30 +53,33 @@ class Extremes:
                         self._maxima[contest][tuple(map(slice, old.shape))] = old
                 yield contest, self._maxima[contest]
 
-    def meet(
-        self,
-        pairs: list[Pair],
-        discounts: Discounts,
-        weights: Array,
-        units: Units,
-        at: Array | None = None,
-    ) -> None:
-        """Raise the maxima to those of some rows, which stood `at` these positions."""
+    def weights_needed(self, pairs: list[Pair], bounds: Bounds, shape: tuple[int, int]) -> Array:
+        """For each position and segment, the weight above which a row could beat a maximum."""
+        needed = np.full(shape, np.inf)
+        for (ahead, behind, metric), to_beat in self._to_beat(pairs, shape):
+            gap = np.maximum(bounds[ahead, metric][1] - bounds[behind, metric][0], 1e-200)
+            np.minimum(
+                needed, (to_beat * (1 + 1e-12) + 1e-50) / np.reshape(gap, (-1, 1)), out=needed
+            )
+        if self.clip:
+            needed[needed >= self.clip] = np.inf
+        return needed
+
+    @abstractmethod
+    def _to_beat(
+        self, pairs: list[Pair], shape: tuple[int, int]
+    ) -> Iterator[tuple[Column, Array]]: ...
+
+
+class Extremes(RunningMaxima):
+    def meet(self, pairs: list[Pair], discounts: Discounts, weights: Array, units: Units) -> None:
+        """Raise the maxima to those of some rows."""
         weights = clipped_at(weights, self.clip)
         for (ahead, behind, metric), maxima in self._contests(pairs, units.segment_count):
             units.raise_to(maxima, (discounts[ahead, metric] - discounts[behind, metric]) * weights)
 
-    def weights_needed(self, pairs: list[Pair], bounds: Bounds, shape: tuple[int, int]) -> Array:
-        """For each segment and position, the weight above which a row could beat a maximum."""
-        needed = np.full(shape, np.inf)
-        for (ahead, behind, metric), to_beat in self._to_beat(pairs, shape):
-            gap = np.maximum(bounds[ahead, metric][1] - bounds[behind, metric][0], 1e-200)
-            np.minimum(needed, (to_beat * (1 + 1e-12) + 1e-50) / gap, out=needed)
-        needed[needed >= (self.clip or np.inf)] = np.inf
-        return needed
-
     def _to_beat(self, pairs: list[Pair], shape: tuple[int, int]) -> Iterator[tuple[Column, Array]]:
-        return ((contest, maxima[:, None]) for contest, maxima in self._contests(pairs, shape[0]))
+        return self._contests(pairs, shape[1])
 
     def table(self) -> Table | None:
         """None if it met no rows."""
@@ -84,34 +88,29 @@ class Extremes:
         return Table.per_segment("max", dict(self._contests(self.pairs, *self._shape)))
 
 
-class ExtremesByPosition(Extremes):
+class ExtremesByPosition(RunningMaxima):
     """The largest λ − λ′ at each position or below it, with no weights.
 
     Under any curve whose weights grow with depth, the extreme is the largest such gap · weight.
     """
 
-    def meet(
-        self,
-        pairs: list[Pair],
-        discounts: Discounts,
-        weights: Array,
-        units: Units,
-        at: Array | None = None,
-    ) -> None:
-        assert at is not None
-        shape = units.segment_count, int(at.max()) + 1
+    def meet(self, pairs: list[Pair], discounts: Discounts, positions: Array, units: Units) -> None:
+        shape = int(positions.max()) + 1, units.segment_count
         for (ahead, behind, metric), maxima in self._contests(pairs, *shape):
             gaps = discounts[ahead, metric] - discounts[behind, metric]
-            np.maximum.at(maxima.ravel(), units.segments * maxima.shape[1] + at, gaps)
-            maxima[:] = np.maximum.accumulate(maxima[:, ::-1], axis=1)[:, ::-1]
+            np.maximum.at(maxima.ravel(), positions * maxima.shape[1] + units.segments, gaps)
+            step = 1
+            while step < len(maxima):  # `maximum.accumulate` is slow across many segments
+                np.maximum(maxima[:-step], maxima[step:], out=maxima[:-step])
+                step *= 2
 
     def _to_beat(self, pairs: list[Pair], shape: tuple[int, int]) -> Iterator[tuple[Column, Array]]:
-        return ((contest, own[:, : shape[1]]) for contest, own in self._contests(pairs, *shape))
+        return ((contest, own[: shape[0]]) for contest, own in self._contests(pairs, *shape))
 
     def table(self) -> Table | None:
         if not self._maxima:
             return None
         maxima = dict(self._contests(self.pairs, *self._shape))
-        segments, positions = np.indices(self._shape).reshape(2, -1)
+        positions, segments = np.indices(self._shape).reshape(2, -1)
         values = np.array([own.ravel() for own in maxima.values()]).T
         return Table("max", tuple(maxima), segments << KEY_BITS | positions, values)

@@ -13,6 +13,7 @@ import numpy as np
 from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import mix
+from ranklens.arrays.ragged import sorted_distinct
 from ranklens.arrays.rows import Rows
 from ranklens.engine.workers import Workers, dealt, pulse
 from ranklens.propensities.counter import COLUMN_BITS, COUNTERS, WIDTH, split_words
@@ -91,7 +92,7 @@ class _Merge:
         unmoved, blocks = np.zeros(len(self.segments)), np.ones(len(self.segments), np.int64)
         for partition in shares:
             rewarded, shown = self._read(partition)
-            if not len(keys := _distinct(rows["key"] for rows in shown())):
+            if not len(keys := sorted_distinct(rows["key"] for rows in shown())):
                 continue
             index = KeyIndex(mix(keys))
             showings, segments = self._added(shown(), index)
@@ -121,7 +122,7 @@ class _Merge:
         """The rewards and the showings. Only a fit between arms needs pairs without a reward."""
         rewards, wanted = rereadable(partial(self._stream, "rewards", partition)), None
         if self.arms is None:
-            wanted = KeyIndex(mix(_distinct(rows["key"] & PAIR_MASK for rows in rewards())))
+            wanted = KeyIndex(mix(sorted_distinct(rows["key"] & PAIR_MASK for rows in rewards())))
         return rewards, rereadable(partial(self._stream, "showings", partition, wanted))
 
     def _stream(self, kind: str, partition: range, pairs: KeyIndex | None = None) -> Iterator[Rows]:
@@ -155,14 +156,6 @@ class _Merge:
                 for total, name in zip(counts, COUNTERS, strict=True):
                     np.add.at(total, entries, rows[name].astype(np.int64))
         return counts.T[:-1], np.searchsorted(self.segments, segments[:-1])
-
-
-def _distinct(parts: Iterator[Array]) -> Array:
-    keys = np.zeros(0, np.uint64)
-    for part in parts:
-        keys = np.sort(np.concatenate([keys, part]))
-        keys = keys.take(ragged.runs_in(keys)[:-1])
-    return keys
 
 
 def _total(values: Array, starts: Array) -> Array:

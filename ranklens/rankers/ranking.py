@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from functools import cached_property
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -83,7 +84,7 @@ class Candidate(Ranking, ABC):
         super().__init__(batch)
         self.keep_logged = keep_logged  # where it ranks nothing
         self._all = Selection(batch)
-        self._found: dict[Selection, Indices] = {}
+        self._found = WeakKeyDictionary[Selection, Indices]()
 
     @abstractmethod
     def find_indices(self, rows: Selection) -> Indices: ...

@@ -66,6 +66,8 @@ def incoming_gain(pairs: Rows, ranker: str, baseline: str) -> Array:
 class SwapSums(Collector):
     """Sums per query and document, on the first metric and under each click model."""
 
+    learns = True
+
     def __init__(
         self, spec: EstimationSpec, sums: Accumulator, scratch: Location, ratings: Ratings | None
     ) -> None:

@@ -16,7 +16,7 @@ from ranklens.arrays.rows import Rows, changes, decoded, distinct, take
 
 NUMBER_IDS, TEXT_IDS = "number ids", "text ids"
 _ZEROS = np.dtype("V0")  # a column of them takes no room
-_STEP = 1 << 13
+_STEP = 1 << 16
 
 
 class Layout(NamedTuple):

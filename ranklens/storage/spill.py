@@ -74,6 +74,10 @@ class Spill:
             if size:
                 yield _joined(layout, waiting)
 
+    def by_file(self) -> Iterator[Rows]:
+        """The rows in the parts that were written together."""
+        return (Spill((file,)).read() for file in self.files)
+
     def read(self, partition: range = range(FAN_OUT)) -> Rows:
         parts = list(self.stream(partition))
         return Rows.concat(parts) if parts else Rows()

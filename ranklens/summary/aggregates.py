@@ -39,7 +39,11 @@ class Accumulator:
             len(tables) > 32
             or len(tables) * table.values.size > 500_000 + 2 * tables[0].values.size
         ):
-            tables[:] = [Table.combined(tables)]
+            tables[:] = [self._kept(name, Table.combined(tables))]
+
+    def _kept(self, name: TableKey, table: Table) -> Table:
+        """What stays in memory of a table that has grown."""
+        return table
 
     def add_all(self, aggregates: "Aggregates") -> None:
         numbers = self.numbers(aggregates.segments)

@@ -68,7 +68,7 @@ class Table:
     def combined(tables: Sequence["Table"]) -> "Table":
         first = tables[0]
         keys = np.concatenate([table.keys for table in tables])
-        if not len(keys):
+        if len(keys) == len(first.keys) and (keys[1:] > keys[:-1]).all():
             return first
         parts = [table.ordered(first.columns) for table in tables]
         order = np.argsort(keys, kind="stable")
