@@ -38,7 +38,7 @@ _HELD = "held rows: "
 class HeldRows(Collector):
     def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
         super().__init__(spec, sums, scratch)
-        self._writers = {reward: SpillWriter(scratch, 1 << 20) for reward in spec.rewards}
+        self._writers = {reward: SpillWriter(scratch, 4 << 20) for reward in spec.rewards}
 
     def add(self, ranked: RankedBatch) -> None:
         for reward, writer in self._writers.items():

@@ -104,9 +104,10 @@ def _lists(scores: Array, firsts: Array, width: int) -> Array:
 
 def _alike_in_length(lengths: Array | int, count: int) -> Iterator[tuple[Array | slice, int]]:
     """Parts of the rows that are small enough for the cache, each with its longest list."""
-    if isinstance(lengths, int):
-        step = max(1, _GRID_CELLS // lengths)
-        yield from ((slice(first, first + step), lengths) for first in range(0, count, step))
+    longest = int(np.max(lengths, initial=1))
+    if isinstance(lengths, int) or longest * count <= 2 * lengths.sum():  # alike as they stand
+        step = max(1, _GRID_CELLS // longest)
+        yield from ((slice(first, first + step), longest) for first in range(0, count, step))
         return
     order = ragged.sort_order(lengths)
     ordered, first = lengths.take(order), 0

@@ -24,7 +24,9 @@ def look_up(table: Array, discount: Discount, places: Array, broadcast: Broadcas
     """`table` is one of the discount's, or has its shape."""
     if discount.curve_index is not None:
         width = table.shape[1]
-        places = np.minimum(places, width - 1) + broadcast(discount.curve_index) * width
+        places = (
+            np.minimum(places, width - 1, dtype=np.int64) + broadcast(discount.curve_index) * width
+        )
     found: Array = table.take(places, mode="clip")
     return found
 
@@ -67,7 +69,10 @@ class UsedPositions:
         used_only: bool = False,
     ) -> Array:
         """The mean discount of the `tied` places from index `first` on."""
-        values = look_up(discount.values, discount, self.places(first, broadcast), broadcast)
+        if self.gapless:  # the place is the index plus 1
+            values = look_up(discount.values[:, 1:], discount, first, broadcast)
+        else:
+            values = look_up(discount.values, discount, self.places(first, broadcast), broadcast)
         used_only |= discount.ends_with_list
         if used_only and self.count.min() < discount.depth:
             values *= first < broadcast(self.count)

@@ -76,6 +76,8 @@ class BlockParser:
         # A header among the rows fails as a number, so only text needs a search beforehand.
         if all(kind == pa.string() for kind in types.values()):
             blank_repeated_headers(block.data, self.header)
+        # Counted first, while the block is in the cache. Only quotes can join lines.
+        lines = _line_breaks(block.data) if b'"' in block.data else -1
         try:
             table = self.parse(block.data, types)
         except pa.ArrowInvalid as error:
@@ -87,7 +89,7 @@ class BlockParser:
                 return self.table(block, types)
             block.data.decode()  # refuses another encoding
             return self._with_misfits(block, dict.fromkeys(types, pa.string()))
-        if b'"' in block.data and len(table) <= _line_breaks(block.data):
+        if len(table) <= lines:
             table = self._despite_stray_quotes(block, types, len(table)) or table
         return _without_last_row(table)
 

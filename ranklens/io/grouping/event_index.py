@@ -39,8 +39,8 @@ class EventIndex:
             events[name] = events[name][rows]
 
     def _slots(self, keys: Array) -> Array:
-        """From the low bits of the hash, as the events of a partition share its top ones."""
-        slots: Array = (mix(keys) & self._mask).view(np.int64)
+        """A key's last byte is not hashed, so that ids from a counter are neighbours here too."""
+        slots: Array = (mix(keys >> np.uint64(8)) + keys & self._mask).view(np.int64)
         return slots
 
     def find(self, impressions: Array) -> tuple[Array, Rows]:
