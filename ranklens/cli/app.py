@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from ranklens import __version__
 from ranklens.errors import ERROR_EXIT
@@ -27,21 +27,23 @@ class _Parsed(BaseException):
     """Carries an `Invocation` out of typer, so that no work runs under its error handling."""
 
 
-class _BareFlags:
-    """typer's help would give `<bool>` as the value of each flag, its own `--help` included."""
+class _NoTypeNames:
+    """typer's help would give `<bool>` beside each flag, and `<list[str]>` beside the logs."""
 
     def get_params(self, ctx: Any) -> Any:
         parameters = super().get_params(ctx)  # type: ignore[misc]
         for parameter in parameters:
             if getattr(parameter, "is_flag", False):
                 parameter.metavar = ""
+            elif isinstance(parameter, TyperArgument):
+                vars(parameter)["display_type_rich"] = lambda ctx: None
         return parameters
 
 
-class _Command(_BareFlags, TyperCommand): ...
+class _Command(_NoTypeNames, TyperCommand): ...
 
 
-class _Group(_BareFlags, TyperGroup): ...
+class _Group(_NoTypeNames, TyperGroup): ...
 
 
 def parse(words: list[str]) -> Invocation | int:

@@ -7,6 +7,7 @@ import os
 import tomllib
 from typing import Any
 
+from ranklens.click_models.given import parse_eta
 from ranklens.errors import RanklensError
 from ranklens.options import ALL, Delivery, Options
 from ranklens.options.commands import specs_of
@@ -59,6 +60,8 @@ def _checked(table: dict[str, Any], command: str | None, folder: str) -> dict[st
         raise RanklensError("a config file cannot choose the config file.")
     delivery = {name: given.pop(name) for name in Delivery.specs() if name in given}
     checked = vars(Options.of(given, command)) | vars(Delivery.of(delivery))
+    if "eta" in given:
+        parse_eta(given["eta"])
     specs = Options.specs() | Delivery.specs()
     return {
         name: _relative_to(folder, name, checked[name]) if specs[name].takes_path else checked[name]

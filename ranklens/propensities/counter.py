@@ -24,7 +24,7 @@ COLUMN_BITS = 4
 """A row's word is its key, with the counter's column in these lowest bits."""
 
 COUNTERS = [f"count {column}" for column in range(WIDTH)]
-MAX_KEYS = 750_000
+MAX_KEYS = 625_000  # a few more would double the index
 LOOSE_BYTES = 4 << 20  # of rows that wait in memory, to show which keys recur
 _WORTHWHILE = 0.2  # the share of those rows that must recur, to be worth a new index
 _PAUSE = 8  # if they do not, this many more buffers go to disk unexamined

@@ -29,6 +29,7 @@ def test_help_has_an_example(cli, command):
     shown = cli(command, "--help").stdout
     assert f"Example: ranklens {command}" in shown
     assert "<bool>" not in shown
+    assert "<list" not in shown
 
 
 def test_help_does_not_load_the_array_libraries(cli):
