@@ -184,11 +184,23 @@ def has_repeats(keys: Array) -> bool:
     return bool((ordered[1:] == ordered[:-1]).any())
 
 
-def repeated_rows(keys: Array) -> Array:
-    """The rows whose key an earlier row has. Usually there are none, which is quick to show."""
-    if not has_repeats(keys):
+def suspected_repeats(keys: Array) -> Array:
+    """The rows whose well-spread key occurs twice, and a few others. Usually there are none."""
+    ordered = np.sort(keys)
+    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
+    del ordered
+    if not len(repeated):
         return np.zeros(0, np.int64)
-    return np.delete(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
+    shift = np.uint64(64 - len(keys).bit_length())
+    marked = np.zeros(1 << len(keys).bit_length(), bool)
+    marked[repeated >> shift] = True
+    return np.flatnonzero(marked.take((keys >> shift).view(np.int64)))
+
+
+def repeated_rows(keys: Array) -> Array:
+    """The rows whose well-spread key an earlier row has."""
+    rows = suspected_repeats(keys)
+    return np.delete(rows, np.unique(keys.take(rows), return_index=True)[1])
 
 
 def group_by(keys: Array) -> tuple[Array, Array]:

@@ -38,7 +38,8 @@ class RunLists:
             rows[name] = rows[name].take(order)
         del order
         if len(again := ragged.repeated_rows(pair_keys(mix(rows["key"]), rows["doc"]))):
-            rows = rows.take(np.delete(np.arange(rows.count), again))  # a document counts once
+            for name in rows:  # a document counts once
+                rows[name] = np.delete(rows[name], again)
         new_list = changes(rows["key"])
         starts = ragged.starts_at(new_list)
         first, tied = ragged.offsets(starts), None

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ranklens.arrays import Array
+from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows, take
@@ -148,15 +148,18 @@ class SwapSums(Collector):
 
 def _incoming(ranked: RankedBatch, name: str, discount: Discount) -> tuple[Exposure, Array | None]:
     """With their rows in the batch, unless they come from a run."""
-    batch, ranking, shown = ranked.batch, ranked.rankings[name], ranked.shown
+    batch, ranking = ranked.batch, ranked.rankings[name]
     assert batch.docs is not None
     # Past an impression's last position the logged order has nothing to set against them.
     discount = replace(discount, ends_with_list=True)
     if listed := ranking.exposure(discount):
-        seen = pair_keys(mix(shown.impression_index.astype(np.uint64)), shown.take(batch.docs))
-        index = KeyIndex(seen, np.zeros(len(seen), np.int64), absent=1)
-        keys = pair_keys(mix(listed.impression_index.astype(np.uint64)), listed.docs)
-        new = np.flatnonzero((index.find(keys) == index.absent) & (listed.discounts > 0))
+        starts, owners = batch.starts, listed.impression_index
+        firsts, lasts = starts.take(owners), starts.take(owners + 1) - 1
+        found = ragged.first_matches(
+            batch.docs, firsts, lasts, listed.docs
+        )  # shown rows come first
+        unseen = (found < 0) | (batch.position.take(found) == UNSHOWN)
+        new = np.flatnonzero(unseen & (listed.discounts > 0))
         return Exposure(*(column.take(new) for column in listed)), None
     rows, discounts = Selection(batch, np.flatnonzero(batch.position == UNSHOWN)), np.zeros(0)
     if len(rows):

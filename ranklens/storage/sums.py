@@ -45,7 +45,7 @@ class SumWriter:
     """
 
     def __init__(self, folder: Location, home: str) -> None:
-        self._writer = SpillWriter(folder, buffer_bytes=MEMORY_BYTES // 2)
+        self._writer = SpillWriter(folder, buffer_bytes=MEMORY_BYTES // 4)
         self._home = home
         self._known = Rows()
         self._sums: dict[str, Array] = {}

@@ -89,6 +89,13 @@ def test_the_index_finds_keys_that_all_want_one_slot():
     assert index.find(keys).tolist() == [key % 7 for key in range(500)] + [7] * 100
 
 
+@pytest.mark.parametrize("size", [0, 1, 2, 3000])
+def test_repeated_rows_are_those_whose_key_came_before(size):
+    ids = np.random.default_rng(0).integers(size * 2 // 3 + 1, size=size, dtype=np.uint64)
+    expected = [row for row in range(size) if ids[row] in ids[:row]]
+    assert ragged.repeated_rows(mix(ids)).tolist() == expected
+
+
 @pytest.mark.parametrize("largest", [3, 2**20, 2**40])
 def test_sort_order_is_stable_at_every_width(largest):
     first, second = np.random.default_rng(0).integers(0, 4, (2, 500)) * (largest // 3)

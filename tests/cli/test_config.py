@@ -42,7 +42,12 @@ def test_paths_start_at_the_file(settings, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("etta = 1", "Did you mean eta"), ('clip = "one"', "takes a number"), ("eta =", "TOML"), ("eta = 11", "from 0 to 10")],
+    [
+        ("etta = 1", "Did you mean eta"),
+        ('clip = "one"', "takes a number"),
+        ("eta =", "TOML"),
+        ("eta = 11", "from 0 to 10"),
+    ],
 )
 def test_mistakes_name_the_file(cli, tmp_path, text, message):
     (tmp_path / "ranklens.toml").write_text(text)

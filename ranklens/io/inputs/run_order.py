@@ -7,6 +7,7 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ranklens.arrays import ragged
 from ranklens.arrays.keys import mix, pair_keys
@@ -41,16 +42,17 @@ def _compare_with_ranks(rows: Rows, name: str, counts: Counter[str]) -> bool:
 
 def _count_repeats(rows: Rows, name: str, counts: Counter[str]) -> None:
     pairs = pair_keys(mix(rows["key"]), rows["doc"])
-    if not ragged.has_repeats(pairs):
-        counts[f"run_pairs:{name}"] += rows.count
+    suspects = ragged.suspected_repeats(pairs)
+    order, starts = ragged.group_by(pairs.take(suspects))
+    order = suspects.take(order)
+    counts[f"run_pairs:{name}"] += rows.count - len(suspects) + len(starts) - 1
+    if not len(suspects):
         return
-    order, starts = ragged.group_by(pairs)
-    counts[f"run_pairs:{name}"] += len(starts) - 1
     # A row that was delivered twice agrees with itself, and does no harm.
     places = rows["order"].take(order)
     differs = np.minimum.reduceat(places, starts[:-1]) != np.maximum.reduceat(places, starts[:-1])
     counts[f"run_pairs_twice:{name}"] += int(np.count_nonzero(differs))
-    counts[f"run:lists:{name}"] += len(np.unique(rows["key"]))
+    counts[f"run:lists:{name}"] += len(pc.unique(pa.array(rows["key"])))
     repeated = order.take(starts[:-1][np.diff(starts) > 1])
     padding.count_repeats(rows["doc"].take(repeated), counts, f"padding:run:{name}:")
 
