@@ -16,7 +16,6 @@ from ranklens.arrays.rows import Rows, changes, decoded, distinct, take
 
 NUMBER_IDS, TEXT_IDS = "number ids", "text ids"
 _ZEROS = np.dtype("V0")  # a column of them takes no room
-_STEP = 1 << 16
 
 
 class Layout(NamedTuple):
@@ -71,15 +70,15 @@ def pack(rows: Rows, groups: Array, group_count: int) -> Packed:
 def _records(
     fields: dict[str, Array], types: dict[str, np.dtype[np.generic]], order: Array | None
 ) -> Array:
-    """In steps, so that the records being filled stay in the cache."""
-    stored = {n: np.ascontiguousarray(values) for n, values in fields.items() if types[n] != _ZEROS}
+    """Each pass in a new order misses the cache, so many narrow columns are joined before it."""
+    stored = {name: values for name, values in fields.items() if types[name] != _ZEROS}
     records = np.empty(len(next(iter(stored.values()))), list(types.items()))
-    for step in (slice(first, first + _STEP) for first in range(0, len(records), _STEP)):
-        for name, values in stored.items():
-            records[name][step] = (
-                values[step] if order is None else values.take(order[step], mode="wrap")
-            )
-    return records
+    narrow = len(stored) > 2 and records.itemsize <= 32
+    for name, values in stored.items():
+        records[name] = values if order is None or narrow else values.take(order, mode="wrap")
+    if order is None or not narrow:
+        return records
+    return records.view(f"V{records.itemsize}").take(order, mode="wrap").view(records.dtype)
 
 
 def _narrowest(values: Array) -> np.dtype[np.generic]:

@@ -24,7 +24,6 @@ from ranklens.io.formats.base import (
     leaves,
 )
 from ranklens.io.formats.sources import Source
-from ranklens.storage.locations import Location
 
 _CHUNK_ROW_BYTES = 22  # wider rows come in smaller chunks
 _LEAST_TEXT_BYTES = 28  # since codes or compression may hide a text's length
@@ -35,14 +34,12 @@ _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\
 class ParquetReader(NestedReader):
     def __init__(self, source: Source, file: pa.NativeFile) -> None:
         self.source = source
-        # Without the first two settings, memory grows with the row group. Each column has a buffer,
-        # which is worth its memory only where a read is a request to a server.
-        local = isinstance(source.data, Location) and source.data.local
+        # Without the first two settings, memory grows with the row group.
         self._open = partial(
             pq.ParquetFile,
             file,
             pre_buffer=False,
-            buffer_size=1 << 14 if local else 1 << 20,
+            buffer_size=1 << 20,
             page_checksum_verification=True,
         )
         self._file = self._open()
