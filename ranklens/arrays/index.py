@@ -1,9 +1,11 @@
 """A hash table that looks up whole arrays of keys.
 
 Runs and pairs are joined to every row of a log. A binary search costs a cache miss for each step,
-and this table one in all. It is built by "hash and displace" (Pagh, WADS 1999): keys fall into
-small buckets, and each bucket moves along the table until all its keys have a slot to themselves.
-So a look-up is the same few steps for every key, with no probing, which numpy would do slowly.
+and this table one in all. Keys fall into small buckets, and each bucket moves along the table until
+all its keys have a slot to themselves. So a look-up is the same few steps for every key, with no
+probing, which numpy would do slowly.
+
+After Pagh, "Hash and displace: efficient evaluation of minimal perfect hash functions", 1999.
 """
 
 from collections.abc import Iterator
