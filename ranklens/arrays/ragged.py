@@ -179,17 +179,19 @@ def _distinct(parts: list[Array]) -> Array:
     return np.asarray(values.take(runs_in(values)[:-1]))
 
 
-def has_repeats(keys: Array) -> bool:
+def repeated_values(keys: Array) -> Array:
+    """Sorted, each as often as it comes again."""
     ordered = np.sort(keys)
-    return bool((ordered[1:] == ordered[:-1]).any())
+    return np.asarray(ordered[1:][ordered[1:] == ordered[:-1]])
+
+
+def has_repeats(keys: Array) -> bool:
+    return len(repeated_values(keys)) > 0
 
 
 def suspected_repeats(keys: Array) -> Array:
     """The rows whose well-spread key occurs twice, and a few others. Usually there are none."""
-    ordered = np.sort(keys)
-    repeated = ordered[1:][ordered[1:] == ordered[:-1]]
-    del ordered
-    if not len(repeated):
+    if not len(repeated := repeated_values(keys)):
         return np.zeros(0, np.int64)
     shift = np.uint64(64 - len(keys).bit_length())
     marked = np.zeros(1 << len(keys).bit_length(), bool)

@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from ranklens.arrays import Array
+from ranklens.arrays import Array, ragged
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows
@@ -94,8 +94,8 @@ def _partitioned(scratch: Location, keys: Spill) -> Spill:
 
 
 def _recurring_in(hashes: Spill, most: int, partition: range) -> Array:
-    ordered = np.sort(hashes.read(partition).get("hash", np.zeros(0, np.uint64)))
-    recurring = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    met = hashes.read(partition).get("hash", np.zeros(0, np.uint64))
+    recurring = np.unique(ragged.repeated_values(met))
     if len(recurring) > most:
         raise Scattered
     return recurring

@@ -108,11 +108,14 @@ def _united(key_sets: Iterator[Array]) -> tuple[Array, list[Array]]:
     """All the keys, and where each set's keys stand among them."""
     keys = next(key_sets)
     entries = [np.arange(len(keys))]
+    index: KeyIndex | None = None
     for own in key_sets:
-        found = KeyIndex(keys).find(own)
+        index = index or KeyIndex(keys)
+        found = index.find(own)
         new = np.flatnonzero(found == len(keys))
-        found[new] = len(keys) + np.arange(len(new))
-        keys = np.concatenate([keys, own[new]])
+        if len(new):
+            found[new] = len(keys) + np.arange(len(new))
+            keys, index = np.concatenate([keys, own[new]]), None
         entries.append(found)
     return keys, entries
 

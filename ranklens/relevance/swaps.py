@@ -155,9 +155,8 @@ def _incoming(ranked: RankedBatch, name: str, discount: Discount) -> tuple[Expos
     if listed := ranking.exposure(discount):
         starts, owners = batch.starts, listed.impression_index
         firsts, lasts = starts.take(owners), starts.take(owners + 1) - 1
-        found = ragged.first_matches(
-            batch.docs, firsts, lasts, listed.docs
-        )  # shown rows come first
+        # Shown rows come first, so the first match is a shown one if any is.
+        found = ragged.first_matches(batch.docs, firsts, lasts, listed.docs)
         unseen = (found < 0) | (batch.position.take(found) == UNSHOWN)
         new = np.flatnonzero(unseen & (listed.discounts > 0))
         return Exposure(*(column.take(new) for column in listed)), None

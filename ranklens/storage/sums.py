@@ -52,27 +52,35 @@ class SumWriter:
         self._index: KeyIndex | None = None
         self._new: list[Rows] = []
         self._full = False
-        self._met = self._missed = 0  # rows, of late
+        self._met = self._missed = 0  # rows, since the full table was last judged
 
     def add(self, rows: Rows) -> None:
-        self._met += rows.count
-        if self._index:
-            found = self._index.find(rows["key"])
-            for name, column in self._sums.items():
-                np.add.at(column, found, rows[name])
-            rows = rows.filter(found == self._index.absent)
-        self._missed += rows.count
+        missed = self._added_to_known(rows)
         if self._full:
-            self._writer.add(rows, rows[self._home])
-        elif rows.count:
-            self._new.append(rows)
-        if self._full and self._met > _PATIENCE * self._known.count:
+            self._writer.add(missed, missed[self._home])
+            self._spill_if_stale(rows.count, missed.count)
+        elif missed.count:
+            self._new.append(missed)
+            if sum(part.count for part in self._new) > self._known.count // 2:
+                self._learn()
+                self._reindex()
+
+    def _added_to_known(self, rows: Rows) -> Rows:
+        """Returns the rows whose key is not known."""
+        if not self._index:
+            return rows
+        found = self._index.find(rows["key"])
+        for name, column in self._sums.items():
+            np.add.at(column, found, rows[name])
+        return rows.filter(found == self._index.absent)
+
+    def _spill_if_stale(self, met: int, missed: int) -> None:
+        self._met += met
+        self._missed += missed
+        if self._met > _PATIENCE * self._known.count:
             if self._missed > _STALE * self._met:
                 self._spill()
             self._met = self._missed = 0
-        elif sum(part.count for part in self._new) > self._known.count // 2:
-            self._learn()
-            self._reindex()
 
     def _learn(self) -> None:
         self._sums, self._index = {}, None
@@ -95,7 +103,6 @@ class SumWriter:
             self._sums[name] = np.append(self._known[name], 0)
             self._known[name] = self._sums[name][:-1]
         self._full = sum(column.nbytes for column in self._known.values()) > MEMORY_BYTES
-        self._met = self._missed = 0
 
     def _spill(self) -> None:
         known, self._known = self._known, Rows()

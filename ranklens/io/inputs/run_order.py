@@ -7,7 +7,6 @@ from collections import Counter
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ranklens.arrays import ragged
 from ranklens.arrays.keys import mix, pair_keys
@@ -52,7 +51,7 @@ def _count_repeats(rows: Rows, name: str, counts: Counter[str]) -> None:
     places = rows["order"].take(order)
     differs = np.minimum.reduceat(places, starts[:-1]) != np.maximum.reduceat(places, starts[:-1])
     counts[f"run_pairs_twice:{name}"] += int(np.count_nonzero(differs))
-    counts[f"run:lists:{name}"] += len(pc.unique(pa.array(rows["key"])))
+    counts[f"run:lists:{name}"] += len(distinct(pa.array(rows["key"]))[0])
     repeated = order.take(starts[:-1][np.diff(starts) > 1])
     padding.count_repeats(rows["doc"].take(repeated), counts, f"padding:run:{name}:")
 
