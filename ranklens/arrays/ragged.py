@@ -61,25 +61,33 @@ def sums(values: Array, starts: Array) -> Array:
     return np.add.reduceat(values, starts[:-1], dtype=np.int64 if values.dtype == bool else None)
 
 
-def counts(mask: Array, starts: Array, longest: int) -> Array:
-    """How many rows are marked in each group. Short groups are counted as the bits of a word."""
-    if longest > 56:
-        return sums(mask, starts)
-    bits = np.append(np.packbits(mask, bitorder="little"), np.zeros(8, np.uint8))
-    words = np.ndarray(len(bits) - 7, "<u8", bits, strides=(1,)).copy().take(starts[:-1] >> 3)
-    words >>= (starts[:-1] & 7).view(np.uint64)
-    words <<= (64 - np.diff(starts)).view(np.uint64)
-    return np.asarray(np.bitwise_count(words), np.int64)
+class MarkCounter:
+    """Counts the marked rows in each group. Short groups are counted as the bits of a word."""
+
+    def __init__(self, starts: Array) -> None:
+        self._starts = starts
+        lengths = starts[1:] - starts[:-1]
+        self._short = lengths.max() <= 56
+        self._first_bytes = starts[:-1] >> 3
+        self._own_bits = ((1 << lengths) - 1 << (starts[:-1] & 7)).view(np.uint64)
+
+    def counts(self, mask: Array) -> Array:
+        if not self._short:
+            return sums(mask, self._starts)
+        bits = np.append(np.packbits(mask, bitorder="little"), np.zeros(8, np.uint8))
+        words = np.ndarray(len(bits) - 7, "<u8", bits, strides=(1,)).copy().take(self._first_bytes)
+        words &= self._own_bits
+        return np.asarray(np.bitwise_count(words), np.int64)
 
 
-def maxima(values: Array, starts: Array, shortest: int) -> Array:
+def maxima(values: Array, starts: Array, shortest: int, longest: int) -> Array:
     """The largest value in each group, NaN apart.
 
     `reduceat` is slow for short groups. So windows double in length up to the shortest group's,
     and then two of them cover any group that is no more than twice as long.
     """
     window = 1 << shortest.bit_length() - 1
-    if window > 16 or np.diff(starts).max() > 2 * window:
+    if window > 16 or longest > 2 * window:
         return np.fmax.reduceat(values, starts[:-1])
     for step in (1, 2, 4, 8)[: window.bit_length() - 1]:
         values = np.fmax(values[:-step], values[step:])

@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ranklens.arrays import Array
-from ranklens.arrays.ragged import true_rows
 from ranklens.click_models.base import ClickModel, Propensities
 from ranklens.click_models.trust_bias import trust_rewards
 from ranklens.estimators.base import Observed, RowSet
@@ -80,7 +79,7 @@ class RankedBatch:
     @_once
     def rows(self, which: RowSet, reward: str) -> Selection:
         if which is RowSet.REWARDED and reward != GOAL:
-            return Selection(self.batch, true_rows(self.rewards(reward) != 0))
+            return Selection(self.batch, self.batch.guardrails_rewarded[reward])
         return cast(Selection, getattr(self, which.value))
 
     @_once

@@ -38,7 +38,7 @@ _HELD = "held rows: "
 class HeldRows(Collector):
     def __init__(self, spec: EstimationSpec, sums: Accumulator, scratch: Location) -> None:
         super().__init__(spec, sums, scratch)
-        self._writers = {reward: SpillWriter(scratch, 4 << 20) for reward in spec.rewards}
+        self._writers = {reward: SpillWriter(scratch, 1 << 20) for reward in spec.rewards}
 
     def add(self, ranked: RankedBatch) -> None:
         for reward, writer in self._writers.items():
@@ -46,12 +46,14 @@ class HeldRows(Collector):
             placed = ranked.placement(rows, self.spec.model)
             held, unplaced = Rows(), max(metric.k for metric in self.spec.metrics) + 1
             for name, ranking in ranked.rankings.items():
-                places = held[f"place:{name}"] = np.minimum(ranking.places(rows), unplaced)
+                places = np.minimum(ranking.places(rows), unplaced)
+                held[f"place:{name}"] = places.astype(np.min_scalar_type(unplaced))
                 for metric in self.spec.metrics:
                     discounts = placed.discounts[name, str(metric)]
-                    held[f"{metric}:{name}"] = _beyond_place(discounts, places, metric)
+                    if (beyond := _beyond_place(discounts, places, metric)).any():
+                        held[f"{metric}:{name}"] = beyond
             held["opens"] = np.diff(placed.impression, prepend=-1) != 0
-            held["position"] = rows.position
+            held["position"] = rows.take(ranked.batch.position)
             held["reward"] = rows.take(ranked.rewards(reward))
             if self.spec.by:
                 held["segment"] = segment_keys(list(self.sums.segments)).take(placed.units.segments)
@@ -66,7 +68,7 @@ class HeldRows(Collector):
 def _beyond_place(discounts: Array, places: Array, metric: Metric) -> Array:
     """The bits in which discounts differ from those of their places. Done again, it is undone.
 
-    But for ties they are all 0, and a column of zeros takes no room on disk.
+    But for ties they are all 0, and need not be kept.
     """
     plain = metric.discount().values.take(places, mode="clip")
     return discounts.view(np.uint64) ^ plain.view(np.uint64)
@@ -127,6 +129,7 @@ class _Replay:
 
 def _weighted(rows: Rows, placed: Placement, model: ClickModel) -> WeightedRows:
     position = rows.get("position", placed.impression)  # both are empty if nothing was rewarded
+    position = position.astype(np.int64, copy=False)
     weights = model.weights_to(int(position.max(initial=1))).take(position)
     observed = Observed(rows.get("reward", position).astype(np.float64), weights, position)
     return WeightedRows(placed, observed, {LOGGED: position})

@@ -74,8 +74,12 @@ class Batch:
         return int(self.lengths.max())
 
     @cached_property
+    def shortest(self) -> int:
+        return int(self.lengths.min())
+
+    @cached_property
     def uniform(self) -> bool:
-        return self.longest * len(self) == len(self.position)
+        return self.shortest == self.longest
 
     @cached_property
     def all_shown(self) -> bool:
@@ -130,15 +134,23 @@ class Batch:
     def per_impression(self, values: Array) -> Array:
         """The sum of the rows' values in each impression."""
         if values.dtype == bool:
-            return ragged.counts(values, self.starts, self.longest)
+            return self._mark_counter.counts(values)
         if self.uniform:
             sums: Array = np.einsum("ij->i", values.reshape(len(self), -1))
             return sums
         return ragged.sums(values, self.starts)
 
     @cached_property
+    def _mark_counter(self) -> ragged.MarkCounter:
+        return ragged.MarkCounter(self.starts)
+
+    @cached_property
     def rewarded(self) -> Array:
         return ragged.true_rows(self.reward != 0)
+
+    @cached_property
+    def guardrails_rewarded(self) -> dict[str, Array]:
+        return {name: ragged.true_rows(own != 0) for name, own in self.guardrails.items()}
 
     @cached_property
     def queries(self) -> Array:

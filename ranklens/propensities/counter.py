@@ -5,7 +5,8 @@ are *loose*, and go to disk as one word each. So the head of a log costs a look-
 per row, its long tail takes no memory, and adding up both spills gives the exact counts.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -28,10 +29,15 @@ MAX_KEYS = 625_000  # a few more would double the index
 LOOSE_BYTES = 4 << 20  # of rows that wait in memory, to show which keys recur
 _WORTHWHILE = 0.2  # the share of those rows that must recur, to be worth a new index
 _PAUSE = 8  # if they do not, this many more buffers go to disk unexamined
-_MOST_COUNTED = 2**32 - 1
+_STEP = 1 << 15  # rows counted at once: half of what a counter can hold
 _WRITTEN_KEYS = 1 << 16  # at once, so that the table is not copied whole
 _TAG_SHIFT = 16  # a tag leaves these low bits of a key alone
 _KEY_MASK = ~np.uint64((1 << COLUMN_BITS) - 1)
+
+
+class Counted(NamedTuple):
+    known: Spill  # keys with their COUNTERS. A key may come more than once
+    loose: Spill
 
 
 def split_words(words: Array) -> tuple[Array, Array]:
@@ -52,51 +58,50 @@ class CellCounter:
 
     Rows with other labels need other counters, so the caller adds `tags_of` them to the key. That
     is taken off again on disk, where a key's rows share a partition whatever their labels.
+
+    All rows are counted as showings. Those with a reward are counted again, with the same look-up.
     """
 
-    def __init__(self, scratch: Location, capacity: int) -> None:
-        """It holds up to `capacity` keys."""
+    def __init__(self, scratch: Location, rewards: Iterable[str]) -> None:
         self._known = Rows(word=np.zeros(0, np.uint64))
         self._index = KeyIndex(self._known["word"])
-        self._counts = np.zeros((capacity + 1, WIDTH), np.uint32)  # a spare row for loose ones
-        self._counted = 0  # rows, which no counter can exceed
+        self._showings = _Counters(scratch)
+        self._rewards = {name: _Counters(scratch) for name in rewards}
         self._loose: list[Rows] = []
         self._loose_bytes = 0
-        self._known_writer = SpillWriter(scratch, buffer_bytes=LOOSE_BYTES)
-        self._loose_writer = SpillWriter(scratch, buffer_bytes=LOOSE_BYTES)
         self._pause = 0
 
-    def add(self, keys: Array, columns: Array, labels_of: Callable[[Array], Rows]) -> None:
+    def add(
+        self,
+        keys: Array,
+        columns: Array,
+        rewarded: Mapping[str, Array],
+        labels_of: Callable[[Array], Rows],
+    ) -> None:
         """`labels_of` gives those of some of the rows. Only the loose ones need theirs."""
-        loose = ragged.true_rows(self._count(keys, columns))
-        if not len(loose):
-            return
-        words = keys.take(loose) + columns.take(loose).astype(np.uint64)
-        self._loose.append(Rows(labels_of(loose), word=words))
+
+        def loose(rows: Array) -> Rows:
+            words = keys.take(rows) + columns.take(rows).astype(np.uint64)
+            return Rows(labels_of(rows), word=words)
+
+        entries = self._index.find(spread(keys))
+        for name, rows in rewarded.items():
+            counters = self._rewards[name]
+            is_loose = counters.add(self._known, entries.take(rows), columns.take(rows))
+            counters.add_loose(loose(rows[is_loose]))
+        is_loose = self._showings.add(self._known, entries, columns)
+        self._loose.append(loose(ragged.true_rows(is_loose)))
         self._loose_bytes += sum(column.nbytes for column in self._loose[-1].values())
         if self._loose_bytes >= LOOSE_BYTES:
-            _write(self._loose_writer, self._learn(self._take_loose()))
-
-    def _count(self, keys: Array, columns: Array) -> Array:
-        """Returns which rows have no counter."""
-        if self._counted + len(keys) > _MOST_COUNTED:
-            self._write_counts()
-        self._counted += len(keys)
-        places = self._index.find(spread(keys))
-        loose: Array = places == self._index.absent
-        places *= WIDTH
-        places += columns
-        np.add.at(self._counts.ravel(), places, np.uint32(1))
-        self._counts[self._index.absent] = 0
-        return loose
+            self._showings.add_loose(self._learn(self._take_loose()))
 
     def _take_loose(self) -> Rows:
         loose, self._loose, self._loose_bytes = self._loose, [], 0
         return Rows.concat(loose)
 
     def _learn(self, loose: Rows) -> Rows:
-        """Give counters to the keys that recur among these rows. Returns the other rows."""
-        room = len(self._counts) - 1 - self._known.count
+        """Give counters to the keys that recur among these showings. Returns the other rows."""
+        room = MAX_KEYS - self._known.count
         self._pause -= 1
         if self._pause >= 0 or not room:
             return loose
@@ -107,24 +112,57 @@ class CellCounter:
         self._known["word"] &= _KEY_MASK
         del self._index, examples  # to make room
         self._index = KeyIndex(spread(self._known["word"]))
-        parts = np.array_split(loose["word"], 4)
-        return loose.filter(np.concatenate([self._count(*split_words(part)) for part in parts]))
+        is_loose = [
+            self._showings.add(self._known, self._index.find(spread(keys)), columns)
+            for keys, columns in map(split_words, np.array_split(loose["word"], 4))
+        ]
+        return loose.filter(np.concatenate(is_loose))
 
-    def _write_counts(self) -> None:
-        for first in range(0, self._known.count, _WRITTEN_KEYS):
-            known = self._known.slice(first, first + _WRITTEN_KEYS)
-            counts = self._counts[first : first + known.count]
-            narrow = counts.astype(np.min_scalar_type(counts.max()))
-            _write(self._known_writer, known, **dict(zip(COUNTERS, narrow.T, strict=True)))
-            counts[:] = 0
-        self._counted = 0
-
-    def finish(self) -> tuple[Spill, Spill]:
-        """The keys with their COUNTERS, and the loose rows."""
+    def finish(self) -> tuple[Counted, dict[str, Counted]]:
+        """The showings, and each reward."""
         if self._loose:
-            _write(self._loose_writer, self._take_loose())
-        self._write_counts()
-        return self._known_writer.finish(), self._loose_writer.finish()
+            self._showings.add_loose(self._take_loose())
+        rewards = {name: own.finish(self._known) for name, own in self._rewards.items()}
+        return self._showings.finish(self._known), rewards
+
+
+class _Counters:
+    """Of the showings or of one reward. They are narrow, so that more of them stay in the cache."""
+
+    def __init__(self, scratch: Location) -> None:
+        self._counts = np.zeros((MAX_KEYS + 1, WIDTH), np.uint16)  # a spare row for loose ones
+        self._known_writer = SpillWriter(scratch, buffer_bytes=LOOSE_BYTES)
+        self._loose_writer = SpillWriter(scratch, buffer_bytes=LOOSE_BYTES)
+
+    def add(self, known: Rows, entries: Array, columns: Array) -> Array:
+        """`entries` are among the `known` keys, or just past them. Returns which are past them."""
+        counts = self._counts.ravel()
+        for first in range(0, len(entries), _STEP):
+            places = entries[first : first + _STEP] * WIDTH
+            places += columns[first : first + _STEP]
+            before = counts.take(places, mode="wrap")
+            if before.max() >= _STEP:  # this step could make it wrap round
+                self._write_counts(known, np.unique(places[before >= _STEP] // WIDTH))
+            np.add.at(counts, places, np.uint16(1))
+            self._counts[known.count] = 0
+        return np.asarray(entries == known.count)
+
+    def add_loose(self, rows: Rows) -> None:
+        _write(self._loose_writer, rows)
+
+    def _write_counts(self, known: Rows, entries: Array) -> None:
+        """Move these keys' counts to disk."""
+        counts = self._counts.take(entries, axis=0)
+        _write(
+            self._known_writer, known.take(entries), **dict(zip(COUNTERS, counts.T, strict=True))
+        )
+        self._counts[entries] = 0
+
+    def finish(self, known: Rows) -> Counted:
+        for first in range(0, known.count, _WRITTEN_KEYS):
+            counts = self._counts[first : min(first + _WRITTEN_KEYS, known.count)]
+            self._write_counts(known, first + np.flatnonzero(counts.any(axis=1)))
+        return Counted(self._known_writer.finish(), self._loose_writer.finish())
 
 
 def _likely_to_recur(words: Array) -> Array:

@@ -18,7 +18,6 @@ from ranklens.arrays.rows import Rows
 from ranklens.errors import RanklensError
 from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
-from ranklens.propensities import counter
 from ranklens.propensities.counter import COLUMN_BITS, WIDTH, CellCounter, tags_of
 from ranklens.rankers.selection import Selection
 from ranklens.storage.locations import Location
@@ -135,9 +134,8 @@ class PairCollector:
         assert design.model != "cascade" or len(rewards) == 1  # its cells depend on the reward
         self._design, self._scratch = design, scratch
         self._seen = Seen(set(), set())
-        self._showings = CellCounter(scratch, counter.MAX_KEYS)
-        # Rewards are few and recur less, so only those of the commonest pairs are worth a table.
-        self._rewards = {name: CellCounter(scratch, counter.MAX_KEYS // 8) for name in rewards}
+        self._rewards = rewards
+        self._counter = CellCounter(scratch, rewards)
 
     def add(self, batch: Batch, members: Mapping[str, Array] | None = None) -> None:
         """`members` says for each of the design's subsets which impressions are in it."""
@@ -157,17 +155,17 @@ class PairCollector:
             if (nameless := batch.queries == EMPTY_KEY).any():
                 usable &= ~batch.per_row(nameless)
 
-        def add(to: CellCounter, rows: Selection) -> None:
-            def labels_of(chosen: Array) -> Rows:
-                own = labels.take(rows.subset(chosen).impression_index) if labels else {}
-                return Rows({name: label for name, label in own.items() if label.any()})
+        rows = Selection(batch, None if usable.all() else np.flatnonzero(usable))
 
-            to.add(rows.take(keys), rows.take(columns), labels_of)
+        def labels_of(chosen: Array) -> Rows:
+            own = labels.take(rows.subset(chosen).impression_index) if labels else {}
+            return Rows({name: label for name, label in own.items() if label.any()})
 
-        add(self._showings, Selection(batch, None if usable.all() else np.flatnonzero(usable)))
-        for name, counted in self._rewards.items():
-            rows = batch.rewarded if name == GOAL else ragged.true_rows(batch.guardrails[name] != 0)
-            add(counted, Selection(batch, rows[usable.take(rows)]))
+        rewarded = {}
+        for name in self._rewards:
+            own = batch.rewarded if name == GOAL else batch.guardrails_rewarded[name]
+            rewarded[name] = rows.places_of(own[usable.take(own)])
+        self._counter.add(rows.take(keys), rows.take(columns), rewarded, labels_of)
 
     def _labels(self, batch: Batch, members: Mapping[str, Array]) -> Rows:
         """Per impression. A subset that holds the whole batch adds none, and so costs nothing."""
@@ -190,10 +188,11 @@ class PairCollector:
     def finish(self) -> PartialResult:
         design = self._design
         spills = {design.name: self._seen.spilled(self._scratch)}
-        spills.update(zip(design.spill_names("showings"), self._showings.finish(), strict=True))
-        for name, counted in self._rewards.items():
+        showings, rewards = self._counter.finish()
+        spills.update(zip(design.spill_names("showings"), showings, strict=True))
+        for name, counted in rewards.items():
             names = replace(design, reward=name).spill_names("rewards")
-            spills.update(zip(names, counted.finish(), strict=True))
+            spills.update(zip(names, counted, strict=True))
         return PartialResult(spills=spills)
 
 

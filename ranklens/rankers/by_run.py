@@ -50,18 +50,18 @@ class RunRanking(Candidate):
         self.name = name
         self.lookup = lookup
         self.length = table.length[name].take(lookup.lists)
-        self.first = table.first[name].take(lookup.entries, mode="wrap")
-        deepest_index = self.first.max()
-        if deepest_index == UNRANKED:
-            self.note_unranked(self.first == UNRANKED, self.length == 0)
+        self.first = table.first[name].take(lookup.entries, mode="clip")
+        unlisted = self.first == UNRANKED
+        if unlisted.any():
+            self.note_unranked(unlisted, self.length == 0)
+        elif not len(later) and name not in table.tied:
+            self.ranks_all_in_used_positions = self.first.max() < batch.shown.min()
         if len(later):
-            self.first[later] = UNRANKED
+            self.first[later], unlisted[later] = UNRANKED, True
             self.used = self.used.without(batch, later)
-        elif name not in table.tied:
-            self.ranks_all_in_used_positions = deepest_index < batch.shown.min()
-        listed = batch.shown
-        if deepest_index == UNRANKED or len(later) or not batch.all_shown:
-            listed = batch.per_impression((self.first != UNRANKED) & (batch.position != UNSHOWN))
+        if not batch.all_shown:
+            unlisted |= batch.position == UNSHOWN
+        listed = batch.lengths - batch.per_impression(unlisted)
         self.knows_unshown = int(np.count_nonzero(self.length > listed))
 
     @cached_property

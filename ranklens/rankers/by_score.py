@@ -49,8 +49,9 @@ class ScoreRanking(Candidate):
         return np.asarray(batch.per_impression(rises) > 0)
 
     def tops(self) -> tuple[Array, Array | None]:
-        best = ragged.maxima(self.scores, self.batch.starts, int(self.batch.lengths.min()))
-        return self.scores == self.batch.per_row(best), best
+        batch = self.batch
+        best = ragged.maxima(self.scores, batch.starts, batch.shortest, batch.longest)
+        return self.scores == batch.per_row(best), best
 
     def unshown(self, discount: Discount) -> Array | None:
         if not self.knows_unshown:

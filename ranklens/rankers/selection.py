@@ -48,5 +48,9 @@ class Selection:
             return self.batch.per_impression(values)
         return ragged.sums_at(self.impression_index, values, len(self.batch))
 
+    def places_of(self, rows: Array) -> Array:
+        """Where these rows of the batch, which are all selected, stand in the selection."""
+        return rows if self.rows is None else np.searchsorted(self.rows, rows)
+
     def subset(self, chosen: Array) -> "Selection":
         return Selection(self.batch, chosen if self.rows is None else self.rows.take(chosen))

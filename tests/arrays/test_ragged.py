@@ -30,6 +30,8 @@ def test_counts_and_maxima_against_a_loop(shortest, longest):
     starts = ragged.starts_of(lengths)
     values = rng.random(starts[-1])
     groups = np.split(values, starts[1:-1])
-    counts = ragged.counts(values > 0.3, starts, longest)
+    counts = ragged.MarkCounter(starts).counts(values > 0.3)
     assert counts.tolist() == [sum(group > 0.3) for group in groups]
-    assert ragged.maxima(values, starts, shortest).tolist() == [max(group) for group in groups]
+    assert ragged.maxima(values, starts, shortest, longest).tolist() == [
+        max(group) for group in groups
+    ]

@@ -1,7 +1,8 @@
+"""Counters in memory are of a fixed size, and the counts must be exact all the same."""
+
 from collections import Counter
 
 import numpy as np
-import pytest
 
 from ranklens.arrays.keys import mix
 from ranklens.arrays.rows import Rows
@@ -10,22 +11,30 @@ from ranklens.propensities.counter import COLUMN_BITS, COUNTERS, CellCounter, sp
 from ranklens.storage.locations import Location
 
 
-@pytest.mark.parametrize("most", [2**32 - 1, 25_000])
-def test_counts_are_written_out_before_a_counter_could_wrap(most, tmp_path, monkeypatch):
-    monkeypatch.setattr(counting, "_MOST_COUNTED", most)
+def added_up(counted):
+    found = Counter(word for rows in counted.loose.stream() for word in rows["word"].tolist())
+    for rows in counted.known.stream():
+        for column, name in enumerate(COUNTERS):
+            for key, count in zip(rows["word"].tolist(), rows[name].tolist(), strict=True):
+                found[key + column] += count
+    return +found
+
+
+def test_counts_are_written_out_before_a_counter_could_wrap(tmp_path, monkeypatch):
     monkeypatch.setattr(counting, "LOOSE_BYTES", 1000)
     keys = mix(np.arange(1, 4, dtype=np.uint64)) << np.uint64(COLUMN_BITS)
     rng = np.random.default_rng(0)
-    words = rng.choice(keys, 400_000, p=[0.9, 0.09, 0.01]) + rng.choice(np.uint64([0, 2]), 400_000)
-    counter = CellCounter(Location.of(str(tmp_path)), capacity=10)
-    for part in np.split(words, 40):
-        counter.add(*split_words(part), lambda rows: Rows())
-    known, loose = counter.finish()
-    found = Counter(word for rows in loose.stream() for word in rows["word"].tolist())
-    for rows in known.stream():
-        for column, name in enumerate(COUNTERS):
-            for key, count in zip(rows["word"].tolist(), rows[name].tolist(), strict=True):
-                assert count <= most
-                found[key + column] += count
-    assert max(found.values()) > 2**17
-    assert +found == Counter(words.tolist())
+    mixed = rng.choice(keys, 300_000, p=[0.9, 0.09, 0.01]) + rng.choice(np.uint64([0, 2]), 300_000)
+    # The last parts bring one counter to just below half, or to half, and then fill it.
+    steady = [np.full(size, keys[1] + np.uint64(5)) for size in (2**15 - 1, 2**15, 2**17 + 1)]
+    counter, showings, rewards = CellCounter(Location.of(str(tmp_path)), ["buy"]), [], []
+    for words in (*np.split(mixed, 30), *steady):
+        rewarded = np.flatnonzero(rng.random(len(words)) < 0.8)
+        counter.add(*split_words(words), {"buy": rewarded}, lambda rows: Rows())
+        showings += words.tolist()
+        rewards += words[rewarded].tolist()
+    shown, by_reward = counter.finish()
+    assert shown.loose.rows < 20_000
+    assert added_up(shown) == Counter(showings)
+    assert added_up(by_reward["buy"]) == Counter(rewards)
+    assert max(Counter(rewards).values()) > 2**17

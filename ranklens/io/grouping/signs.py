@@ -27,7 +27,7 @@ def count_signs(batch: Batch, finder: LayoutFinder, layout: Layout, counts: Coun
             counts[f"top_ranks:{name}"] += _count(batch.values[name] == 1)
     if finder.needs.single_rows:
         return
-    if batch.lengths.min() == 1:
+    if batch.shortest == 1:
         counts["one_row_impressions"] += _count((batch.lengths == 1) & (batch.shown == 1))
     if batch.docs is not None:
         padding.count_repeats(_repeated_ends(batch, batch.docs), counts, "padding:log:")
