@@ -5,6 +5,7 @@ import tempfile
 
 import pytest
 
+from ranklens.engine import compaction
 from ranklens.io.formats import base, text
 from ranklens.io.inputs import shards
 from ranklens.storage import spill, sums
@@ -33,6 +34,7 @@ def shrink(monkeypatch):
         monkeypatch.setattr(shards, "SHARD_ROWS", rows * 2)
         monkeypatch.setattr(text, "BLOCK_BYTES", rows * 30)
         monkeypatch.setattr(spill, "PARTITION_ROWS", rows * 3)
+        monkeypatch.setattr(compaction, "MOST_PARTITIONS", 3)
         monkeypatch.setattr(sums, "MEMORY_BYTES", rows * 50)
         monkeypatch.setattr(overflow, "MOST_HELD", rows)
 

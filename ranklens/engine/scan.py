@@ -11,6 +11,7 @@ from functools import partial
 from weakref import WeakKeyDictionary
 
 from ranklens.engine import tasks
+from ranklens.engine.compaction import compacted
 from ranklens.engine.seen_ids import Scattered, SeenIds, recurring_keys
 from ranklens.engine.side_inputs import SideInputs, read_side_inputs, spilled
 from ranklens.engine.tasks import Job, Outcome, Spilled
@@ -80,7 +81,9 @@ def scan(
                 raise
             known.read_as(replace(known.rows, given_up=known.fallbacks.pop(0)))
     stats = sum((outcome.stats for outcome in outcomes), ReadStats(log.counts + counts))
-    return with_overflow(PartialResult.merged([outcome.collected for outcome in outcomes])), stats
+    collected = with_overflow(PartialResult.merged([outcome.collected for outcome in outcomes]))
+    spills = {name: compacted(own, workers, scratch) for name, own in collected.spills.items()}
+    return replace(collected, spills=spills), stats
 
 
 @dataclass(frozen=True)

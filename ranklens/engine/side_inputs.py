@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ranklens.arrays.rows import Rows
+from ranklens.engine.compaction import compacted
 from ranklens.engine.tasks import Spilled, SpillShard
 from ranklens.engine.workers import Threads, Workers, pulse
 from ranklens.io.formats.sources import Source
@@ -44,7 +45,8 @@ def spilled(
 ) -> Spilled:
     shards = rows.shards(sources, workers.jobs, split)
     total = sum(shard.rows for shard in shards)
-    return sum(workers.map(SpillShard(rows, scratch), shards, "Partitioning", total), Spilled())
+    done = sum(workers.map(SpillShard(rows, scratch), shards, "Partitioning", total), Spilled())
+    return replace(done, spill=compacted(done.spill, workers, scratch))
 
 
 def read_side_inputs(log: Log, workers: Workers, scratch: Location, split: bool) -> SideInputs:

@@ -129,7 +129,9 @@ class Batch:
 
     def per_row(self, values: Array) -> Array:
         """Each impression's value, repeated for its rows."""
-        return np.repeat(values, self.longest if self.uniform else self.lengths)
+        if self.uniform:
+            return np.repeat(values, self.longest)
+        return values.take(self.impression_index, mode="clip")
 
     def per_impression(self, values: Array) -> Array:
         """The sum of the rows' values in each impression."""

@@ -16,7 +16,8 @@ from ranklens.arrays.rows import Rows
 from ranklens.engine.workers import pulse
 from ranklens.propensities.counter import COUNTERS, WIDTH
 from ranklens.propensities.pairs import BLOCK_BITS, PAIR_MASK
-from ranklens.storage.spill import FAN_OUT, Spill
+from ranklens.storage.spill import Spill
+from ranklens.storage.spill_file import FAN_OUT
 
 REWARDS = [f"reward {column}" for column in range(WIDTH)]
 MEMORY_BYTES = 112 << 20

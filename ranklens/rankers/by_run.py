@@ -21,10 +21,10 @@ class RunLookup:
         assert batch.docs is not None
         keys = mix(batch.queries if keyed_by == "query" else batch.keys)
         pairs = pair_keys(batch.per_row(keys), batch.docs)
+        self.later_showings = Selection(batch, _later_showings(batch, pairs))
         self.table = batch.runs[keyed_by]
         self.lists = self.table.lists.find(keys)
         self.entries = self.table.pairs.find(pairs)
-        self.later_showings = Selection(batch, _later_showings(batch, pairs))
 
 
 def _later_showings(batch: Batch, pairs: Array) -> Array:

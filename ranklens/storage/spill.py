@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import attrgetter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +15,8 @@ from ranklens.arrays import Array
 from ranklens.arrays.rows import Rows
 from ranklens.storage.locations import Location
 from ranklens.storage.records import Layout, pack, unpack
-from ranklens.storage.scratch import scratch_file
+from ranklens.storage.spill_file import FAN_OUT, SpillFile, write_file
 
-FAN_OUT = 4096
 BUFFER_BYTES = 24 << 20
 PARTITION_ROWS = 400_000
 
@@ -26,29 +24,11 @@ Pieces = Callable[[], Iterable[Rows]]
 """Gives the same rows each time that it is called."""
 
 
-class _File(NamedTuple):
-    """Where each slice of the key space begins in each part of the packed rows, then the parts."""
-
-    location: Location
-    rows: int
-    layout: Layout
-
-    def read(self, slices: range) -> list[bytes]:
-        parts = self.layout.parts
-        with self.location.open() as file:
-            table = file.read_at((len(slices) + 1) * 4 * parts, slices.start * 4 * parts)
-            bounds = memoryview(table).cast("I")
-            ends = zip(bounds[:parts], bounds[-parts:], strict=True)
-            return [
-                file.read_at(stop - first, first) if stop > first else b"" for first, stop in ends
-            ]
-
-
 @dataclass(frozen=True)
 class Spill:
     """Rows on disk. Those with equal keys fall in the same partition, in the order written."""
 
-    files: tuple[_File, ...] = ()
+    files: tuple[SpillFile, ...] = ()
 
     def __add__(self, other: "Spill") -> "Spill":
         return Spill(self.files + other.files)
@@ -129,7 +109,7 @@ class SpillWriter:
         self._waiting: list[Rows] = []
         self._slices: list[Array] = []
         self._bytes = 0
-        self._files: list[_File] = []
+        self._files: list[SpillFile] = []
 
     def add(self, rows: Rows, mixed_keys: Array | None) -> None:
         """Rows without keys all go to the first partition."""
@@ -155,8 +135,4 @@ class SpillWriter:
         rows, slices = Rows.concat(self._waiting), np.concatenate(self._slices)
         self._waiting, self._slices, self._bytes = [], [], 0
         layout, parts, bounds = pack(rows, slices, FAN_OUT)
-        bounds += np.cumsum([4 * bounds.size, *map(len, parts[:-1])])
-        with scratch_file(self._folder) as (location, stream):
-            for part in (bounds.astype(np.uint32), *parts):
-                stream.write(part)
-        self._files.append(_File(location, len(slices), layout))
+        self._files.append(write_file(self._folder, layout, bounds, parts))
