@@ -86,19 +86,54 @@ class RunRanking(Candidate):
 
     def exposure(self, discount: Discount) -> Exposure:
         assert self.batch.docs is not None
-        table = self.lookup.table
-        run, starts = table.runs[self.name], table.start[self.name].take(self.lookup.lists)
-        lengths = np.minimum(self.length, discount.depth)
-        if run.tied is not None:  # a tie across the cut-off shares its discount
-            last = starts + lengths - 1
-            lengths = np.where(lengths > 0, run.first[last] + run.tied[last], 0)
-        entries = ragged.spans(starts, lengths)
-        impression = np.repeat(np.arange(len(lengths)), lengths)
-        tied = None if run.tied is None else run.tied[entries]
-        listed = self.used.discounts(discount, run.first[entries], tied, lambda v: v[impression])
+        lengths = self._lengths_to(discount.depth)
+        listed = self._listed(discount, lengths, np.ones(lengths.sum(), bool))
         stay = Selection(self.batch, np.flatnonzero([] if self.staying is None else self.staying))
-        return Exposure(
-            np.concatenate([impression, stay.impression_index]),
-            np.concatenate([run.docs[entries], stay.take(self.batch.docs)]),
-            np.concatenate([listed, Ranking.discounts(self, stay, discount)]),
+        staying = Exposure(
+            stay.impression_index,
+            stay.take(self.batch.docs),
+            Ranking.discounts(self, stay, discount),
         )
+        return Exposure(*map(np.concatenate, zip(listed, staying, strict=True)))
+
+    def incoming(self, discount: Discount) -> Exposure:
+        batch, lengths = self.batch, self._lengths_to(discount.depth)
+        assert batch.docs is not None
+        on_top = (self.first < discount.depth) & (batch.position != UNSHOWN)
+        rows = Selection(batch, np.flatnonzero(on_top))
+        index, tied = self.find_indices(rows)
+        if tied is not None:  # the index is that of the tie, in which the document is still to find
+            starts = rows.broadcast(self._starts)
+            firsts, docs = starts + index, self.lookup.table.runs[self.name].docs
+            index = ragged.first_matches(docs, firsts, firsts + tied - 1, rows.take(batch.docs))
+            index -= starts
+        unshown = np.ones(lengths.sum(), bool)
+        unshown[rows.broadcast(ragged.starts_of(lengths)) + index] = False
+        listed = self._listed(discount, lengths, unshown)
+        counting = np.flatnonzero(listed.discounts)
+        return Exposure(*(column.take(counting) for column in listed))
+
+    @cached_property
+    def _starts(self) -> Array:
+        """Where each impression's list begins in the run."""
+        return self.lookup.table.start[self.name].take(self.lookup.lists)
+
+    def _lengths_to(self, depth: int) -> Array:
+        """Of the lists, cut at this depth. A tie across the cut stays: it shares a discount."""
+        run, lengths = self.lookup.table.runs[self.name], np.minimum(self.length, depth)
+        if run.tied is None:
+            return np.asarray(lengths)
+        last = self._starts + lengths - 1
+        return np.where(lengths > 0, run.first[last] + run.tied[last], 0)
+
+    def _listed(self, discount: Discount, lengths: Array, wanted: Array) -> Exposure:
+        """`wanted` marks some of the documents in the lists, once those are cut to `lengths`."""
+        run, starts = self.lookup.table.runs[self.name], ragged.starts_of(lengths)
+        chosen = np.flatnonzero(wanted)
+        impression = ragged.group_index(starts).take(chosen)
+        entries = chosen + (self._starts - starts[:-1]).take(impression)
+        tied = None if run.tied is None else run.tied.take(entries)
+        discounts = self.used.discounts(
+            discount, run.first.take(entries), tied, lambda own: own.take(impression)
+        )
+        return Exposure(impression, run.docs.take(entries), discounts)

@@ -74,6 +74,10 @@ class Ranking:
         """None if its lists hold only the batch's rows."""
         return None
 
+    def incoming(self, discount: Discount) -> Exposure | None:
+        """The part of its exposure that falls on documents that were not shown."""
+        return None
+
 
 class Candidate(Ranking, ABC):
     """A ranker that gives each row an index in its own order. Places and discounts follow."""

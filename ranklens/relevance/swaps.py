@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ranklens.arrays import Array, ragged
+from ranklens.arrays import Array
 from ranklens.arrays.index import KeyIndex
 from ranklens.arrays.keys import EMPTY_KEY, mix, pair_keys
 from ranklens.arrays.rows import Rows, take
@@ -99,7 +99,7 @@ class SwapSums(Collector):
             for number in numbers:
                 sums = _shown_sums(ranked, shown, models[number], gains)
                 of_shown |= {f"sum:{number}:{name}": column for name, column in sums.items()}
-        self._pairs.add(Rows.concat([of_shown, *of_unshown]))
+        self._pairs.add(of_shown, *of_unshown)
 
     def _shown_that_count(self, ranked: RankedBatch) -> tuple[Selection, Rows]:
         """With their keys. Unrated pairs matter only by their total under ips, so share a key."""
@@ -152,14 +152,8 @@ def _incoming(ranked: RankedBatch, name: str, discount: Discount) -> tuple[Expos
     assert batch.docs is not None
     # Past an impression's last position the logged order has nothing to set against them.
     discount = replace(discount, ends_with_list=True)
-    if listed := ranking.exposure(discount):
-        starts, owners = batch.starts, listed.impression_index
-        firsts, lasts = starts.take(owners), starts.take(owners + 1) - 1
-        # Shown rows come first, so the first match is a shown one if any is.
-        found = ragged.first_matches(batch.docs, firsts, lasts, listed.docs)
-        unseen = (found < 0) | (batch.position.take(found) == UNSHOWN)
-        new = np.flatnonzero(unseen & (listed.discounts > 0))
-        return Exposure(*(column.take(new) for column in listed)), None
+    if listed := ranking.incoming(discount):
+        return listed, None
     rows, discounts = Selection(batch, np.flatnonzero(batch.position == UNSHOWN)), np.zeros(0)
     if len(rows):
         discounts = ranking.discounts(rows, discount)

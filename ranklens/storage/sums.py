@@ -54,11 +54,12 @@ class SumWriter:
         self._full = False
         self._met = self._missed = 0  # rows, since the full table was last judged
 
-    def add(self, rows: Rows) -> None:
-        missed = self._added_to_known(rows)
+    def add(self, *parts: Rows) -> None:
+        """A part may lack some sums, which are 0 there, as long as another part has them."""
+        missed = Rows.concat([self._added_to_known(rows) for rows in parts])
         if self._full:
             self._writer.add(missed, missed[self._home])
-            self._spill_if_stale(rows.count, missed.count)
+            self._spill_if_stale(sum(rows.count for rows in parts), missed.count)
         elif missed.count:
             self._new.append(missed)
             if sum(part.count for part in self._new) > self._known.count // 2:
@@ -70,8 +71,8 @@ class SumWriter:
         if not self._index:
             return rows
         found = self._index.find(rows["key"])
-        for name, column in self._sums.items():
-            np.add.at(column, found, rows[name])
+        for name in self._sums.keys() & rows.keys():
+            np.add.at(self._sums[name], found, rows[name])
         return rows.filter(found == self._index.absent)
 
     def _spill_if_stale(self, met: int, missed: int) -> None:

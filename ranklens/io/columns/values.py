@@ -134,9 +134,10 @@ def without_markers(ids: pa.Array, markers: tuple[bytes, ...]) -> pa.Array:
     if words.type != pa.binary() or not len(words):
         return ids
     bounds, data = text_layout(words)
-    if not len(data) or data.take(bounds[:-1], mode="clip").max() < min(markers)[0]:
-        return ids  # they all begin with a digit
     short = np.flatnonzero(bounds[1:] - bounds[:-1] <= max(map(len, markers)))
+    initials = data.take(bounds.take(short), mode="clip") if len(data) else data
+    if initials.max(initial=0) < min(markers)[0]:
+        return ids  # any that are short enough begin with a digit
     if not pc.any(pc.is_in(words.take(short), pa.array(markers))).as_py():
         return ids
     ids = decoded(ids)
