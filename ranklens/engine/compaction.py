@@ -12,7 +12,7 @@ from ranklens.storage.locations import Location
 from ranklens.storage.spill import Spill, partitions
 from ranklens.storage.spill_file import MOST_BYTES, SpillFile, merged_files
 
-MOST_PARTITIONS = 400  # for which the files are left as they are
+MOST_PARTITIONS = 600  # for which the files are left as they are
 FAN_IN = 16
 _FULLEST = 1_000_000  # rows in a slice of a merged file, which is read in one piece
 _AT_ONCE = 16  # merges, which bounds the open files and the room that the copies take
