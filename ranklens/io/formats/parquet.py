@@ -128,8 +128,8 @@ class ParquetReader(NestedReader):
                 return float(kind.bit_width / 8)
             if not is_text(kind):
                 return _OTHER_BYTES
-            # Text counts half, as it is hashed and dropped, while numbers beget further arrays.
-            return float(max(stored.get(name, 0), _LEAST_TEXT_BYTES) / 2)
+            # Text counts for less, as it is hashed and dropped, while numbers beget further arrays.
+            return float(max(stored.get(name, 0), _LEAST_TEXT_BYTES) * 2 / 3)
 
         rows = base.CHUNK_ROWS * min(1, _CHUNK_ROW_BYTES / sum(map(width, wanted)))
         if any(is_list(self.columns[name]) for name in wanted):
