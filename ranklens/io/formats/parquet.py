@@ -28,6 +28,8 @@ from ranklens.io.formats.sources import Source
 _CHUNK_ROW_BYTES = 22  # wider rows come in smaller chunks
 _LEAST_TEXT_BYTES = 28  # since codes or compression may hide a text's length
 _OTHER_BYTES = 44  # of a value in a list, say
+_BUFFER_BYTES = 1 << 20  # for each column
+_MOST_BUFFERS = 8  # further columns share the room of this many
 _LIST_LEVELS = re.compile(r"\.(list|bag)\.(element|item|array_element|array)(?=\.|$)")
 
 
@@ -39,7 +41,7 @@ class ParquetReader(NestedReader):
             pq.ParquetFile,
             file,
             pre_buffer=False,
-            buffer_size=1 << 20,
+            buffer_size=_BUFFER_BYTES,
             page_checksum_verification=True,
         )
         self._file = self._open()
@@ -80,13 +82,21 @@ class ParquetReader(NestedReader):
                 end += 1
             if rows:
                 even_size = math.ceil(rows / math.ceil(rows / size))
-                file = self._open(metadata=metadata, read_dictionary=coded) if coded else self._file
+                file = self._reader(len(columns), coded)
                 for batch in file.iter_batches(even_size, range(first, end), columns, threads):
                     yield self.chunk(batch, wanted, serial, partial(_row_name, serial))
                     serial += len(batch)
             first = end
         if serial != sum(sizes):
             raise pa.ArrowInvalid("it holds other rows than its footer says")
+
+    def _reader(self, columns: int, coded: list[str]) -> pq.ParquetFile:
+        if columns <= _MOST_BUFFERS and not coded:
+            return self._file
+        buffer_size = _BUFFER_BYTES * _MOST_BUFFERS // max(columns, _MOST_BUFFERS)
+        return self._open(
+            metadata=self._file.metadata, read_dictionary=coded, buffer_size=buffer_size
+        )
 
     def _coded(self, group_number: int, wanted: Wanted) -> list[str]:
         """The text columns that this row group stores as codes, to be read as such.
