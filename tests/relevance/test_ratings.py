@@ -97,6 +97,23 @@ def test_the_difference_matches_a_plain_loop(metric, discount):
     assert row.difference == approx(wanted / SMALL.impressions)
 
 
+@pytest.mark.parametrize("tie", [(2, 8, 9), (8, 2, 9), (8, 9, 2)])
+def test_a_tie_across_the_cut_off_brings_in_only_its_unshown_documents(tie):
+    """Shown: 1, 2, 3. The run has 7, then the tie at places 2 to 4, then 1 and 3."""
+    log = [
+        {"impression_id": n, "query": 1, "doc_id": doc, "position": doc, "click": n % doc == 0}
+        for n in range(50)
+        for doc in (1, 2, 3)
+    ]
+    scores = {7: 4.0, **dict.fromkeys(tie, 3.0), 1: 2.0, 3: 1.0}
+    run = table([{"query": 1, "doc_id": doc, "score": own} for doc, own in scores.items()])
+    ranklens.estimate(table(log), run=run, eta=1, metric="rr@3", to_rate="list.csv")
+    shared = (1 / 2 + 1 / 3) / 3
+    gains = {7: 1, 8: shared, 9: shared, 1: 1, 3: 1 / 3, 2: 0}
+    weights = {int(row["doc"]): float(row["weight"]) for row in listed()}
+    assert weights == approx({doc: x / sum(gains.values()) for doc, x in gains.items()}, abs=1e-3)
+
+
 def test_the_list_holds_the_swapped_pairs_by_weight_and_some_that_stay():
     own, log, _ = search()
     result = compared((), to_rate="list.csv")
