@@ -90,10 +90,17 @@ def _record_type(types: dict[str, np.dtype[np.generic]]) -> np.dtype[np.void]:
 
 def _narrowest(values: Array) -> np.dtype[np.generic]:
     """Whole numbers go in the smallest type that holds them, since writing is the slow part."""
-    if values.dtype.kind not in "iu" or (values.dtype.kind == "i" and values.min() < 0):
+    if not (_are_counts(values[:16]) and _are_counts(values)):  # most floats fail on the first few
         return values.dtype
-    largest = values.max()
+    largest = int(values.max())
     return np.min_scalar_type(largest) if largest else _ZEROS
+
+
+def _are_counts(values: Array) -> bool:
+    if values.dtype.kind == "f":
+        in_range = values.min() >= 0 and values.max() < 2**32
+        return bool(in_range and (values == np.floor(values)).all())
+    return values.dtype.kind == "u" or bool(values.dtype.kind == "i" and values.min() >= 0)
 
 
 def unpack(layout: Layout, parts: Sequence[bytes]) -> Rows:

@@ -109,9 +109,10 @@ def test_a_tie_across_the_cut_off_brings_in_only_its_unshown_documents(tie):
     run = table([{"query": 1, "doc_id": doc, "score": own} for doc, own in scores.items()])
     ranklens.estimate(table(log), run=run, eta=1, metric="rr@3", to_rate="list.csv")
     shared = (1 / 2 + 1 / 3) / 3
-    gains = {7: 1, 8: shared, 9: shared, 1: 1, 3: 1 / 3, 2: 0}
+    gains = {7: 1, 8: shared, 9: shared, 1: 1, 3: 1 / 3}
     weights = {int(row["doc"]): float(row["weight"]) for row in listed()}
-    assert weights == approx({doc: x / sum(gains.values()) for doc, x in gains.items()}, abs=1e-3)
+    assert weights.keys() == {*gains, 2}  # which stays, and is listed to learn the worths
+    assert {doc: weights[doc] / weights[7] for doc in gains} == approx(gains, rel=2e-3)
 
 
 def test_the_list_holds_the_swapped_pairs_by_weight_and_some_that_stay():

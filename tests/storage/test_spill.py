@@ -37,3 +37,16 @@ def test_an_id_comes_back_in_one_partition_with_its_rows_in_order(buffer_bytes, 
     assert sum(len({row[0] for row in rows}) for rows in parts) == len({row[0] for row in given})
     found = [row for rows in parts for row in rows]
     assert sorted(found, key=lambda row: row[0]) == sorted(given, key=lambda row: row[0])
+
+
+@pytest.mark.parametrize(
+    ("last", "size"),
+    [(0, 0), (255, 1), (2**32 - 1, 4), (2**32, 8), (0.5, 8), (-1, 8), (np.nan, 8), (np.inf, 8)],
+)
+def test_floats_are_narrowed_only_if_all_are_counts(last, size, tmp_path):
+    sums = np.append(np.zeros(99), last)
+    writer = SpillWriter(Location.of(str(tmp_path)))
+    writer.add(Rows(sums=sums, mark=np.ones(100, np.uint8)), None)
+    spill = writer.finish()
+    assert spill.files[0].layout.record["sums"].itemsize == size
+    np.testing.assert_array_equal(spill.read()["sums"], sums, strict=True)
