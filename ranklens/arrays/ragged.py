@@ -69,7 +69,7 @@ class MarkCounter:
         lengths = starts[1:] - starts[:-1]
         self._short = lengths.max() <= 56
         self._first_bytes = starts[:-1] >> 3
-        self._own_bits = ((1 << lengths) - 1 << (starts[:-1] & 7)).view(np.uint64)
+        self._own_bits = (((1 << lengths) - 1) << (starts[:-1] & 7)).view(np.uint64)
 
     def counts(self, mask: Array) -> Array:
         if not self._short:

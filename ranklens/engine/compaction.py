@@ -13,13 +13,16 @@ from ranklens.storage.spill import Spill, partitions
 from ranklens.storage.spill_file import MOST_BYTES, SpillFile, merged_files
 
 MOST_PARTITIONS = 600  # for which the files are left as they are
-FAN_IN = 16
+_FAN_IN = 16  # files that become one
 _FULLEST = 1_000_000  # rows in a slice of a merged file, which is read in one piece
 _AT_ONCE = 16  # merges, which bounds the open files and the room that the copies take
 
 
 def compacted(spill: Spill, workers: Workers, scratch: Location) -> Spill:
-    """The same rows in each partition, in fewer files. The files that were merged are deleted."""
+    """The same rows in each partition, though not in the same order, in fewer files.
+
+    The files that were merged are deleted, so the given spill can no longer be read.
+    """
     if len(partitions(spill.rows)) <= MOST_PARTITIONS:
         return spill
     groups = list(_groups(spill))
@@ -40,7 +43,7 @@ def _groups(spill: Spill) -> Iterator[list[SpillFile]]:
     for layout in dict.fromkeys(file.layout for file in keyed):
         alike = [file for file in keyed if file.layout == layout]
         count = min(
-            FAN_IN,
+            _FAN_IN,
             MOST_BYTES // max(file.size for file in alike),
             _FULLEST // max(file.fullest for file in alike),
         )

@@ -78,7 +78,7 @@ class CellCounter:
         rewarded: Mapping[str, Array],
         labels_of: Callable[[Array], Rows],
     ) -> None:
-        """`labels_of` gives those of some of the rows. Only the loose ones need theirs."""
+        """`rewarded` has the rows with each reward. `labels_of` is asked only for loose rows."""
 
         def loose(rows: Array) -> Rows:
             words = keys.take(rows) + columns.take(rows).astype(np.uint64)
