@@ -4,15 +4,21 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from moto.server import ThreadedMotoServer
 from pyarrow import fs
 
 import ranklens
+from ranklens.arrays.keys import mix
+from ranklens.arrays.rows import Rows
+from ranklens.engine.compaction import compacted
+from ranklens.engine.workers import Threads
 from ranklens.errors import RanklensError, redact
 from ranklens.io.formats.sources import find_sources
 from ranklens.storage.locations import Location
+from ranklens.storage.spill import SpillWriter
 from tests.support.logs import assert_same_numbers, run_rows, save, table, tidy_log
 
 SECRET = "notARealSecret"
@@ -55,6 +61,17 @@ def bucket(monkeypatch, tmp_path):
     )
     store.delete_dir_contents("clicks")
     server.stop()
+
+
+def test_spill_files_are_merged_in_a_bucket(bucket, shrink):
+    shrink(10)
+    folder, keys = Location.of(bucket("scratch")), mix(np.arange(200, dtype=np.uint64))
+    writer = SpillWriter(folder, buffer_bytes=0)
+    for part in np.split(keys, 4):
+        writer.add(Rows(key=part), part)
+    merged = compacted(writer.finish(), Threads(1, None), folder)
+    assert len(folder.filesystem.get_file_info(fs.FileSelector(folder.path))) == 1
+    assert sorted(merged.read()["key"].tolist()) == sorted(keys.tolist())
 
 
 def test_logs_runs_and_summaries(bucket, cli, tmp_path):
