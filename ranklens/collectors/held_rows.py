@@ -53,7 +53,7 @@ class HeldRows(Collector):
                     if (beyond := _beyond_place(discounts, places, metric)).any():
                         held[f"{metric}:{name}"] = beyond
             held["opens"] = np.diff(placed.impression, prepend=-1) != 0
-            held["position"] = rows.take(ranked.batch.position)
+            held["position"] = rows.position
             held["reward"] = rows.take(ranked.rewards(reward))
             if self.spec.by:
                 held["segment"] = segment_keys(list(self.sums.segments)).take(placed.units.segments)
@@ -129,7 +129,6 @@ class _Replay:
 
 def _weighted(rows: Rows, placed: Placement, model: ClickModel) -> WeightedRows:
     position = rows.get("position", placed.impression)  # both are empty if nothing was rewarded
-    position = position.astype(np.int64, copy=False)
     weights = model.weights_to(int(position.max(initial=1))).take(position)
     observed = Observed(rows.get("reward", position).astype(np.float64), weights, position)
     return WeightedRows(placed, observed, {LOGGED: position})

@@ -90,6 +90,8 @@ class CellCounter:
             is_loose = counters.add(self._known, entries.take(rows), columns.take(rows))
             counters.add_loose(loose(rows[is_loose]))
         is_loose = self._showings.add(self._known, entries, columns)
+        if not is_loose.any():
+            return
         self._loose.append(loose(ragged.true_rows(is_loose)))
         self._loose_bytes += sum(column.nbytes for column in self._loose[-1].values())
         if self._loose_bytes >= LOOSE_BYTES:

@@ -61,7 +61,7 @@ class RunRanking(Candidate):
             self.used = self.used.without(batch, later)
         if not batch.all_shown:
             unlisted |= batch.position == UNSHOWN
-        listed = batch.lengths - batch.per_impression(unlisted)
+        listed = batch.lengths - batch.per_impression(unlisted) if unlisted.any() else batch.lengths
         self.knows_unshown = int(np.count_nonzero(self.length > listed))
 
     @cached_property
@@ -86,8 +86,7 @@ class RunRanking(Candidate):
 
     def exposure(self, discount: Discount) -> Exposure:
         assert self.batch.docs is not None
-        lengths = self._lengths_to(discount.depth)
-        listed = self._listed(discount, lengths, np.ones(lengths.sum(), bool))
+        listed = self._listed(discount, self._lengths_to(discount.depth), slice(None))
         stay = Selection(self.batch, np.flatnonzero([] if self.staying is None else self.staying))
         staying = Exposure(
             stay.impression_index,
@@ -109,7 +108,7 @@ class RunRanking(Candidate):
             index -= starts
         unshown = np.ones(lengths.sum(), bool)
         unshown[rows.broadcast(ragged.starts_of(lengths)) + index] = False
-        listed = self._listed(discount, lengths, unshown)
+        listed = self._listed(discount, lengths, np.flatnonzero(unshown))
         counting = np.flatnonzero(listed.discounts)
         return Exposure(*(column.take(counting) for column in listed))
 
@@ -126,12 +125,11 @@ class RunRanking(Candidate):
         last = self._starts + lengths - 1
         return np.where(lengths > 0, run.first[last] + run.tied[last], 0)
 
-    def _listed(self, discount: Discount, lengths: Array, wanted: Array) -> Exposure:
-        """`wanted` marks some of the documents in the lists, once those are cut to `lengths`."""
-        run, starts = self.lookup.table.runs[self.name], ragged.starts_of(lengths)
-        chosen = np.flatnonzero(wanted)
-        impression = ragged.group_index(starts).take(chosen)
-        entries = chosen + (self._starts - starts[:-1]).take(impression)
+    def _listed(self, discount: Discount, lengths: Array, chosen: Array | slice) -> Exposure:
+        """The `chosen` of the documents in the lists, once those are cut to `lengths`."""
+        run = self.lookup.table.runs[self.name]
+        impression = np.repeat(np.arange(len(lengths)), lengths)[chosen]
+        entries = ragged.spans(self._starts, lengths)[chosen]
         tied = None if run.tied is None else run.tied.take(entries)
         discounts = self.used.discounts(
             discount, run.first.take(entries), tied, lambda own: own.take(impression)
