@@ -78,7 +78,7 @@ class Valuation:
         named = under(self.pairs, self.spec.model, self.spec)
         for name, own in ((ranker, gains), (baseline, -gains)):
             nameless = self.unshown[name] - named[swaps.INCOMING + name].sum()
-            nameless = nameless if nameless > 1e-9 * self.unshown[name] else 0
+            nameless = nameless if nameless > 1e-9 * self.impressions else 0  # else only rounding
             left[name] = float(own[own > 0].sum() + nameless) / self.impressions
         return left
 

@@ -228,6 +228,17 @@ def test_ratings_decide_what_the_log_cannot():
     assert "cover 100% of the weight" in message(result, "ratings")
 
 
+@pytest.mark.parametrize("length", range(5, 10))
+def test_a_run_of_shown_documents_leaves_nothing_to_cover(length):
+    own, _, ratings = search()
+    rows = [
+        {"query": query, "doc_id": doc, "rank": rank}
+        for query, docs in enumerate(own.logged.tolist())
+        for rank, doc in enumerate(random.Random(query).sample(docs, length), 1)
+    ]
+    assert "They cover" not in message(compared(ratings, run={"new": table(rows)}), "ratings")
+
+
 def test_ratings_never_give_no_worse():
     result = compared(search(0)[2], lift=0, margin="10%")
     assert result.verdict == "inconclusive"
