@@ -96,6 +96,8 @@ def maxima(values: Array, starts: Array, shortest: int, longest: int) -> Array:
 
 def sums_at(groups: Array, values: Array, count: int) -> Array:
     """As `np.bincount` with weights, without its pass over the groups to find their range."""
+    if count == 1:  # `add.at` is at its slowest when each addition waits for the last
+        return np.array([values.sum(dtype=np.float64)])
     totals = np.zeros(count)
     np.add.at(totals, groups, values.astype(np.float64, copy=False))
     return totals

@@ -76,6 +76,12 @@ class RankedBatch:
     def rewards(self, reward: str) -> Array:
         return self.batch.reward if reward == GOAL else self.batch.guardrails[reward]
 
+    def total(self, values: Array, rows: Selection | None = None) -> Array:
+        """See `Totals`. Summing short lists one by one is slow, and one segment does without."""
+        if rows is not None and self.units.only is None:
+            values = rows.per_impression(values)
+        return self.units.total(values)
+
     @_once
     def rows(self, which: RowSet, reward: str) -> Selection:
         if which is RowSet.REWARDED and reward != GOAL:

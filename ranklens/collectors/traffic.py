@@ -52,9 +52,9 @@ class Traffic(Collector):
         for metric, discount in ranked.metrics.items():
             counts["offered", metric] = units.total(ranked.rankings[LOGGED].offered(discount))
             for name in (LOGGED, *self.spec.names):
-                unshown = ranked.rankings[name].unshown(discount)
+                unshown = ranked.rankings[name].unshown(discount, ranked.total)
                 none = np.zeros(units.segment_count)
-                counts["unshown", name, metric] = none if unshown is None else units.total(unshown)
+                counts["unshown", name, metric] = none if unshown is None else unshown
         key = KEPT_TRAFFIC if self.spec.options.missing == "skip" else TRAFFIC
         self.sums.add(key, Table.per_segment("sum", counts))
         if units.buckets is None:

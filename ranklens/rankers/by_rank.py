@@ -10,7 +10,7 @@ from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.run_table import UNRANKED
 from ranklens.metrics import Discount
-from ranklens.rankers.ranking import Candidate, Indices
+from ranklens.rankers.ranking import Candidate, Indices, Totals
 from ranklens.rankers.selection import Selection
 
 
@@ -66,10 +66,10 @@ class RankRanking(Candidate):
             return None
         return np.asarray(self.batch.per_impression(self.ranks != self.batch.position) > 0)
 
-    def unshown(self, discount: Discount) -> Array | None:
+    def unshown(self, discount: Discount, total: Totals) -> Array | None:
         if not self.knows_unshown:
             return None
-        return self.unshown_of_whole_list(discount, self.length)
+        return self.unshown_of_whole_list(discount, self.length, total)
 
 
 def _surely_permutations(ranks: Array, batch: Batch) -> bool:

@@ -10,7 +10,7 @@ from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.run_table import UNRANKED
 from ranklens.metrics import Discount
-from ranklens.rankers.ranking import Candidate, Exposure, Indices, Ranking
+from ranklens.rankers.ranking import Candidate, Exposure, Indices, Ranking, Totals
 from ranklens.rankers.selection import Selection
 
 
@@ -79,10 +79,10 @@ class RunRanking(Candidate):
             tied = tied.take(rows.take(self.lookup.entries))
         return rows.take(self.first), tied
 
-    def unshown(self, discount: Discount) -> Array | None:
+    def unshown(self, discount: Discount, total: Totals) -> Array | None:
         if self.ranks_all_in_used_positions and self.batch.all_shown:
             return None  # its top documents are exactly the shown ones
-        return self.unshown_of_whole_list(discount, self.length)
+        return self.unshown_of_whole_list(discount, self.length, total)
 
     def exposure(self, discount: Discount) -> Exposure:
         assert self.batch.docs is not None

@@ -11,7 +11,7 @@ from ranklens.io.batch import Batch
 from ranklens.io.columns.cells import UNSHOWN
 from ranklens.io.run_table import UNRANKED
 from ranklens.metrics import Discount
-from ranklens.rankers.ranking import Candidate, Indices
+from ranklens.rankers.ranking import Candidate, Indices, Totals
 from ranklens.rankers.selection import Selection
 
 _GRID_CELLS = 1 << 18
@@ -53,12 +53,12 @@ class ScoreRanking(Candidate):
         best = ragged.maxima(self.scores, batch.starts, batch.shortest, batch.longest)
         return self.scores == batch.per_row(best), best
 
-    def unshown(self, discount: Discount) -> Array | None:
+    def unshown(self, discount: Discount, total: Totals) -> Array | None:
         if not self.knows_unshown:
             return None
         rows = self.unshown_rows
         taken = self.used.discounts(discount, *self.indices(rows), rows.broadcast, used_only=True)
-        return rows.per_impression(taken)
+        return total(taken, rows)
 
 
 def rows_ahead(scores: Array, rows: Selection) -> tuple[Array, Array]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -25,6 +25,11 @@ class Exposure(NamedTuple):
     impression_index: Array
     docs: Array
     discounts: Array
+
+
+class Totals(Protocol):
+    def __call__(self, values: Array, rows: Selection | None = None) -> Array:
+        """Each segment's sum of the values, which are the impressions' or else these rows'."""
 
 
 class Ranking:
@@ -66,8 +71,8 @@ class Ranking:
         differs = self.discounts(rows, discount) != baseline.discounts(rows, discount)
         return np.asarray(self.batch.per_impression(differs) > 0)
 
-    def unshown(self, discount: Discount) -> Array | None:
-        """Per impression, the discount on used positions where it puts an unshown document."""
+    def unshown(self, discount: Discount, total: Totals) -> Array | None:
+        """Per segment, the discount on used positions where it puts an unshown document."""
         return None
 
     def exposure(self, discount: Discount) -> Exposure | None:
@@ -112,7 +117,7 @@ class Candidate(Ranking, ABC):
         is_missing = is_missing & (batch.shown > 0)
         self.is_missing = is_missing if is_missing.any() else None
         shown = unranked if batch.all_shown else unranked & (batch.position != UNSHOWN)
-        self.unranked_rows = int(np.count_nonzero(shown) - batch.shown[is_missing].sum())
+        self.unranked_rows = int(np.count_nonzero(shown) - batch.shown @ is_missing)
 
     @cached_property
     def staying(self) -> Array | None:
@@ -138,10 +143,10 @@ class Candidate(Ranking, ABC):
         least = discount.values[:, 1 : deepest + 1].min(initial=1)
         return float(least), float(discount.values.max())
 
-    def unshown_of_whole_list(self, discount: Discount, length: Array) -> Array:
+    def unshown_of_whole_list(self, discount: Discount, length: Array, total: Totals) -> Array:
         """What a list of this length fills, less what the shown rows take of it."""
         rows = Selection(self.batch)
         taken = self.used.discounts(discount, *self.indices(rows), rows.broadcast, used_only=True)
         if not self.batch.all_shown:
             taken *= self.batch.position != UNSHOWN
-        return np.asarray(self.used.filled(discount, length) - rows.per_impression(taken))
+        return np.asarray(total(self.used.filled(discount, length)) - total(taken, rows))
