@@ -1,6 +1,7 @@
 """Time whole processes in turns, and print a Markdown table. Linux only, for the memory."""
 
 import argparse
+import compileall
 import hashlib
 import json
 import math
@@ -18,6 +19,11 @@ from benchmarks.cases import CASES
 from benchmarks.writing import write
 
 HERE = Path(__file__).parent
+
+
+def compile_package():
+    """As pip does for an installed one. Where Python may not cache it, each run would compile."""
+    compileall.compile_dir(HERE.parent / "ranklens", quiet=1)
 
 
 def timed(command, folder):
@@ -102,6 +108,7 @@ def main():
     parser.add_argument("--repeat", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="keep the logs in this folder for the next run")
     args = parser.parse_args()
+    compile_package()
     cases = [case for case in CASES if not args.names or case.name in args.names]
     print("| case | rows | ranklens s | MB | library s | decode s | ratio ", end="")
     print("| DuckDB s | Polars s | speed-up |")

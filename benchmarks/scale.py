@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.run import peak_megabytes, timed
+from benchmarks.run import compile_package, peak_megabytes, timed
 
 RANKLENS = [sys.executable, "-m", "ranklens"]
 ESTIMATE = [*RANKLENS, "estimate", "--score", "new", "--eta", "1"]
@@ -81,6 +81,7 @@ def cluster(folder):
 
 
 if __name__ == "__main__":
+    compile_package()
     print("| job | measured |\n|---|--:|")
     with tempfile.TemporaryDirectory() as scratch:
         for part in (start_up, summaries, rows):
