@@ -46,8 +46,10 @@ class HeldRows(Collector):
             placed = ranked.placement(rows, self.spec.model)
             held, unplaced = Rows(), max(metric.k for metric in self.spec.metrics) + 1
             for name, ranking in ranked.rankings.items():
-                places = np.minimum(ranking.places(rows), unplaced)
-                held[f"place:{name}"] = places.astype(np.min_scalar_type(unplaced))
+                places = rows.position
+                if name in self.spec.names:
+                    places = np.minimum(ranking.places(rows), unplaced)
+                    held[f"place:{name}"] = places.astype(np.min_scalar_type(unplaced))
                 for metric in self.spec.metrics:
                     discounts = placed.discounts[name, str(metric)]
                     if (beyond := _beyond_place(discounts, places, metric)).any():
@@ -120,9 +122,9 @@ class _Replay:
         units = Units(none, len(self.segments), rows.get("bucket"), only=0)
         if "segment" in rows:
             units = replace(units, segments=segment_index.find(rows["segment"]), only=None)
-        discounts = {}
+        discounts, position = {}, rows.get("position", none)
         for name, metric in product((LOGGED, *self.spec.names, PLACEBO), self.spec.metrics):
-            held, places = rows.get(f"{metric}:{name}", none), rows.get(f"place:{name}", none)
+            held, places = rows.get(f"{metric}:{name}", none), rows.get(f"place:{name}", position)
             discounts[name, str(metric)] = _beyond_place(held, places, metric).view(np.float64)
         return Placement(rows.get("opens", none).cumsum(), units, discounts)
 

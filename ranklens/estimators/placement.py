@@ -37,10 +37,10 @@ class Placement:
         return ragged.runs_in(self.impression)
 
     @cached_property
-    def _groups(self) -> Array:
-        groups = np.zeros(len(self.impression), np.int64)
-        groups[self._starts[1:-1]] = 1
-        return groups.cumsum(out=groups)
+    def _later(self) -> tuple[Array, Array]:
+        """The rows that are not the first of their impression, and its place among them all."""
+        rows = np.flatnonzero(self.impression[1:] == self.impression[:-1])
+        return rows + 1, rows - np.arange(len(rows))
 
     @cached_property
     def impression_units(self) -> Units:
@@ -48,9 +48,10 @@ class Placement:
 
     def per_impression(self, terms: Sequence[Array]) -> Array:
         """A row of sums for each term, with a column for each impression that has rows here."""
-        sums = np.zeros((len(terms), len(self._starts) - 1))
+        sums, (later, owners) = np.empty((len(terms), len(self._starts) - 1)), self._later
         for total, term in zip(sums, terms, strict=True):
-            np.add.at(total, self._groups, term)
+            term.take(self._starts[:-1], out=total, mode="clip")
+            np.add.at(total, owners, term.take(later))
         return sums
 
 

@@ -97,10 +97,10 @@ class _Merge:
             index = KeyIndex(mix(keys))
             showings, segments = self._added(shown(), index)
             rewards, _ = self._added(rewarded(), index)
-            entries, columns = np.nonzero(rewards)
-            cells = blocks_of(keys).take(entries) * WIDTH + columns
-            places = segments.take(entries) * self.cells + cells
-            np.add.at(all_rewards.ravel(), places, rewards[entries, columns].astype(float))
+            by_block = all_rewards.reshape(-1, WIDTH)
+            places = segments * (self.cells // WIDTH) + blocks_of(keys)
+            for total, own in zip(by_block.T, rewards.T, strict=True):
+                total += ragged.sums_at(places, own, len(total))
 
             if self.arms is None:
                 starts = ragged.runs_in(keys & PAIR_MASK)

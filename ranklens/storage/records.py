@@ -72,7 +72,7 @@ def _records(
 ) -> Array:
     """Each pass in a new order misses the cache, so many narrow columns are joined before it."""
     stored = {name: values for name, values in fields.items() if types[name] != _ZEROS}
-    records = np.zeros(len(next(iter(stored.values()))), _record_type(types))
+    records = np.zeros(len(next(iter(stored.values()))), _record_type(types, order is not None))
     narrow = len(stored) > 2 and records.itemsize <= 32
     for name, values in stored.items():
         records[name] = values if order is None or narrow else values.take(order, mode="wrap")
@@ -81,10 +81,11 @@ def _records(
     return records.view(f"V{records.itemsize}").take(order, mode="wrap").view(records.dtype)
 
 
-def _record_type(types: dict[str, np.dtype[np.generic]]) -> np.dtype[np.void]:
+def _record_type(types: dict[str, np.dtype[np.generic]], reordered: bool) -> np.dtype[np.void]:
     """numpy reorders items of 8, 16 or 32 bytes twice as fast, which is worth a little padding."""
     size = sum(kind.itemsize for kind in types.values())
-    size = next((quick for quick in (8, 16, 32) if size <= quick <= size * 1.25), size)
+    if reordered:
+        size = next((quick for quick in (8, 16, 32) if size <= quick <= size * 1.25), size)
     return np.dtype({"names": list(types), "formats": list(types.values()), "itemsize": size})
 
 
