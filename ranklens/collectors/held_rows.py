@@ -46,7 +46,7 @@ class HeldRows(Collector):
             placed = ranked.placement(rows, self.spec.model)
             held, unplaced = Rows(), max(metric.k for metric in self.spec.metrics) + 1
             for name, ranking in ranked.rankings.items():
-                places = rows.position
+                places = rows.position  # unless it is a candidate, which needs a column of its own
                 if name in self.spec.names:
                     places = np.minimum(ranking.places(rows), unplaced)
                     held[f"place:{name}"] = places.astype(np.min_scalar_type(unplaced))

@@ -38,9 +38,9 @@ class Placement:
 
     @cached_property
     def _later(self) -> tuple[Array, Array]:
-        """The rows that are not the first of their impression, and its place among them all."""
-        rows = np.flatnonzero(self.impression[1:] == self.impression[:-1])
-        return rows + 1, rows - np.arange(len(rows))
+        """The rows that follow another of their impression, and the index of that impression."""
+        above = np.flatnonzero(self.impression[1:] == self.impression[:-1])
+        return above + 1, above - np.arange(len(above))
 
     @cached_property
     def impression_units(self) -> Units:
