@@ -128,7 +128,7 @@ class RunRanking(Candidate):
     def _listed(self, discount: Discount, lengths: Array, chosen: Array | slice) -> Exposure:
         """The `chosen` of the documents in the lists, once those are cut to `lengths`."""
         run = self.lookup.table.runs[self.name]
-        impression = np.repeat(np.arange(len(lengths)), lengths)[chosen]
+        impression = ragged.group_index(ragged.starts_of(lengths))[chosen]
         entries = ragged.spans(self._starts, lengths)[chosen]
         tied = None if run.tied is None else run.tied.take(entries)
         discounts = self.used.discounts(

@@ -75,7 +75,7 @@ class UsedPositions:
             values = look_up(discount.values, discount, self.places(first, broadcast), broadcast)
         used_only |= discount.ends_with_list
         if used_only and self.count.min() < discount.depth:
-            values *= first < broadcast(self.count.astype(np.int32))
+            values *= first < broadcast(self.count.astype(np.int32))  # half the bytes to repeat
         if tied is not None and len(sharing := np.flatnonzero(tied > 1)):
             impression_index = broadcast(np.arange(len(self.count))).take(sharing)
             start, count = first.take(sharing).astype(np.int64), tied.take(sharing)
